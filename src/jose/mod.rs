@@ -1,0 +1,1 @@
+//! Keys, JWS and DPoP.

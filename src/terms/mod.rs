@@ -1,0 +1,1 @@
+//! Types, entries and their terms.

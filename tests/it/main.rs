@@ -1,0 +1,1 @@
+//! Tests through HTTP, on a real database.
