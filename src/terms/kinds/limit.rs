@@ -1,0 +1,98 @@
+//! `at_most` and `at_least`: the fact is on one side of this value, or equal to it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Bound, Breach, Kind, same};
+use crate::terms::{
+    facts::Facts,
+    reader::Reader,
+    scalar::{Scalar, ValueType},
+    term::Term,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Limit {
+    AtMost,
+    AtLeast,
+}
+
+#[derive(Debug)]
+struct Edge(Limit, Scalar);
+
+impl Limit {
+    /// False both ways round for amounts in different currencies.
+    fn admits(self, edge: &Scalar, value: &Scalar) -> bool {
+        match self {
+            Self::AtMost => value <= edge,
+            Self::AtLeast => value >= edge,
+        }
+    }
+}
+
+impl Kind for Limit {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::AtMost => "at_most",
+            Self::AtLeast => "at_least",
+        }
+    }
+
+    fn value_types(&self) -> &'static [ValueType] {
+        use ValueType::*;
+        &[Integer, Date, Instant, Money]
+    }
+
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+        Some(Arc::new(Edge(*self, term.domain.read(reader, value)?)))
+    }
+
+    fn schema(&self, term: &Term) -> Value {
+        term.domain.schema()
+    }
+
+    fn relation(&self, term: &Term) -> &'static str {
+        let in_time = matches!(term.domain.value, ValueType::Date | ValueType::Instant);
+        match (self, in_time) {
+            (Self::AtMost, false) => "at most",
+            (Self::AtLeast, false) => "at least",
+            (Self::AtMost, true) => "no later than",
+            (Self::AtLeast, true) => "no earlier than",
+        }
+    }
+}
+
+impl Bound for Edge {
+    fn json(&self) -> Value {
+        self.1.json()
+    }
+
+    fn inside(&self, parent: &dyn Bound) -> bool {
+        same::<Self>(parent)
+            .is_some_and(|Edge(side, edge)| *side == self.0 && side.admits(edge, &self.1))
+    }
+
+    fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
+        let Self(side, edge) = self;
+        let values = facts.scalars(&term.fact, term.domain.value)?;
+        let beyond = values.iter().filter(|value| !side.admits(edge, value));
+        let furthest = beyond.reduce(|a, b| if side.admits(a, b) { a } else { b })?;
+        let enough = values
+            .iter()
+            .chain([edge])
+            .all(|value| side.admits(furthest, value));
+        Some(Breach {
+            words: term.domain.words(furthest),
+            remedy: enough.then(|| furthest.json()),
+        })
+    }
+
+    fn words(&self, term: &Term) -> String {
+        term.domain.words(&self.1)
+    }
+
+    fn scalar(&self) -> Option<&Scalar> {
+        Some(&self.1)
+    }
+}

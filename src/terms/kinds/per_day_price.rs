@@ -1,0 +1,149 @@
+//! `per_day_price`: no day costs more than this, once required charges are spread over the days.
+//!
+//! The cap holds for each day and not for the average, and the parts must add up to the total,
+//! so that no charge can stay out of the comparison.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Bound, Breach, FactWords, Kind, same};
+use crate::terms::{
+    facts::Facts,
+    money::Money,
+    reader::Reader,
+    scalar::{Scalar, ValueType},
+    term::Term,
+};
+
+#[derive(Debug)]
+pub struct PerDayPrice;
+
+#[derive(Debug)]
+struct Cap(Scalar);
+
+impl Kind for PerDayPrice {
+    fn name(&self) -> &'static str {
+        "per_day_price"
+    }
+
+    fn value_types(&self) -> &'static [ValueType] {
+        &[ValueType::Money]
+    }
+
+    fn further_facts(&self) -> &'static [(&'static str, &'static str)] {
+        &[
+            ("charges", "required_charges"),
+            ("total", "total"),
+            ("from", "check_in"),
+            ("until", "check_out"),
+        ]
+    }
+
+    fn may_be_any(&self) -> bool {
+        false
+    }
+
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+        Some(Arc::new(Cap(term.domain.read(reader, value)?)))
+    }
+
+    fn schema(&self, term: &Term) -> Value {
+        term.domain.schema()
+    }
+
+    fn relation(&self, _: &Term) -> &'static str {
+        "at most"
+    }
+
+    fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
+        let prices = facts.scalars(&term.fact, ValueType::Money);
+        let name = term.further_fact("charges");
+        let charges = facts.money(name).map(|charges| FactWords {
+            name: name.to_owned(),
+            label: "Taxes and required fees".to_owned(),
+            value: charges.to_string(),
+            place: None,
+        });
+        let prices = prices.map(|prices| FactWords::of(term, &prices));
+        prices.into_iter().chain(charges).collect()
+    }
+}
+
+impl Bound for Cap {
+    fn json(&self) -> Value {
+        self.0.json()
+    }
+
+    fn inside(&self, parent: &dyn Bound) -> bool {
+        same::<Self>(parent).is_some_and(|parent| self.0 <= parent.0)
+    }
+
+    fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
+        let dearest = Scalar::Money(dearest_day(term, facts)?);
+        match dearest.partial_cmp(&self.0) {
+            Some(order) if order.is_le() => None,
+            order => Some(Breach {
+                words: term.domain.words(&dearest),
+                remedy: order.map(|_| dearest.json()),
+            }),
+        }
+    }
+
+    fn words(&self, term: &Term) -> String {
+        term.domain.words(&self.0)
+    }
+
+    fn scalar(&self) -> Option<&Scalar> {
+        Some(&self.0)
+    }
+}
+
+/// The highest price with its share of the charges. Rounding the share up is exact against a cap
+/// in whole minor units.
+fn dearest_day(term: &Term, facts: &mut Facts) -> Option<Money> {
+    let [charges_name, total_name] = ["charges", "total"].map(|key| term.further_fact(key));
+    let prices = facts.scalars(&term.fact, ValueType::Money);
+    let (charges, total) = (facts.money(charges_name), facts.money(total_name));
+    let prices: Vec<Money> = prices?.iter().filter_map(Scalar::money).collect();
+    let (fact, days) = (&term.fact, i64::try_from(prices.len()).ok()?);
+    if let Some(stay) = days_between(term, facts).filter(|&stay| stay != days) {
+        facts.inconsistent(format!(
+            "`{fact}` has {days} prices, but the dates span {stay} days."
+        ));
+    }
+
+    let (charges, total) = (charges?, total?);
+    let currency = total.currency();
+    let parts = || prices.iter().chain([&charges]);
+    if parts().any(|part| part.currency() != currency) {
+        let message = format!("`{fact}`, `{charges_name}` and `{total_name}` differ in currency.");
+        facts.inconsistent(message);
+        return None;
+    }
+    let sum = Money::new(currency, parts().map(Money::minor).sum());
+    if sum != total {
+        facts.inconsistent(format!(
+            "`{fact}` and `{charges_name}` add up to {sum}, but `{total_name}` is {total}."
+        ));
+    }
+    let highest = prices.iter().map(Money::minor).max()?;
+    Some(Money::new(
+        currency,
+        highest + (charges.minor() + days - 1) / days,
+    ))
+}
+
+/// The dates have terms of their own, which may be open. They count here when both are stated.
+fn days_between(term: &Term, facts: &mut Facts) -> Option<i64> {
+    let names = ["from", "until"].map(|key| term.further_fact(key));
+    if !names.iter().all(|name| facts.is_stated(name)) {
+        return None;
+    }
+    match names.map(|name| facts.scalar(name, ValueType::Date)) {
+        [Some(Scalar::Date(from)), Some(Scalar::Date(until))] => {
+            Some(from.duration_until(until).as_hours() / 24)
+        }
+        _ => None,
+    }
+}

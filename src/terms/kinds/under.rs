@@ -1,0 +1,102 @@
+//! `under`: the fact is one of these paths, or lies below one.
+//!
+//! Paths are compared by whole segments. Nothing is expanded or resolved, so a path that a file
+//! system might read as another is refused: one with `..`, `.`, `//`, a backslash or a control
+//! character.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Bound, Breach, Kind, same};
+use crate::terms::{
+    facts::Facts,
+    reader::{MAX_LIST, Reader},
+    scalar::{Scalar, ValueType},
+    term::Term,
+    text::{inert, listed},
+};
+
+#[derive(Debug)]
+pub struct Under;
+
+#[derive(Debug)]
+struct Roots(Vec<String>);
+
+fn without_last_slash(path: &str) -> &str {
+    path.strip_suffix('/').unwrap_or(path)
+}
+
+fn is_plain(path: &str) -> bool {
+    // Windows drops dots and spaces at the end of a name, so `.. ` would climb too.
+    let named = |segment: &str| !segment.trim_matches(['.', ' ']).is_empty();
+    let inner = without_last_slash(path.strip_prefix('/').unwrap_or(path));
+    !path.contains(|c: char| c == '\\' || c.is_control())
+        && (path == "/" || inner.split('/').all(named))
+}
+
+impl Roots {
+    fn admit(&self, path: &str) -> bool {
+        is_plain(path)
+            && self.0.iter().any(|root| {
+                let rest = path.strip_prefix(without_last_slash(root));
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            })
+    }
+}
+
+impl Kind for Under {
+    fn name(&self) -> &'static str {
+        "under"
+    }
+
+    fn value_types(&self) -> &'static [ValueType] {
+        &[ValueType::Text]
+    }
+
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+        let roots = reader.filled_set(value, |reader, item| {
+            match term.domain.read(reader, item)? {
+            Scalar::Text(path) if is_plain(&path) => Some(path),
+            _ => reader.invalid(
+                "must be a plain path, such as `/Documents`, with no `..`, `.`, `//` or backslash",
+            ),
+        }
+        })?;
+        Some(Arc::new(Roots(roots)))
+    }
+
+    fn schema(&self, term: &Term) -> Value {
+        json!({"type": "array", "items": term.domain.schema(), "minItems": 1, "maxItems": MAX_LIST})
+    }
+
+    fn relation(&self, _: &Term) -> &'static str {
+        "only under"
+    }
+}
+
+impl Bound for Roots {
+    fn json(&self) -> Value {
+        self.0.as_slice().into()
+    }
+
+    fn inside(&self, parent: &dyn Bound) -> bool {
+        same::<Self>(parent).is_some_and(|parent| self.0.iter().all(|root| parent.admit(root)))
+    }
+
+    fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
+        let mut others = facts.each(&term.fact, |reader, value| {
+            Some((reader.text(value)?, value.clone()))
+        })?;
+        others.retain(|path| !self.admit(path));
+        let plain = others.iter().all(|path| is_plain(path));
+        Some(Breach {
+            words: inert(others.first()?),
+            remedy: plain.then(|| self.0.iter().chain(&others).map(String::as_str).collect()),
+        })
+    }
+
+    fn words(&self, _: &Term) -> String {
+        listed(self.0.iter().map(|root| inert(root)), "or")
+    }
+}

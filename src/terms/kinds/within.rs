@@ -1,0 +1,198 @@
+//! `within`: the fact is a position in this circle, measured along the great circle.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Number, Value, json};
+
+use super::{Bound, Breach, FactWords, Kind, same};
+use crate::terms::{
+    facts::Facts,
+    reader::Reader,
+    scalar::ValueType,
+    term::Term,
+    text::{grouped, inert},
+};
+
+/// The Earth's mean radius.
+const EARTH_METERS: f64 = 6_371_008.8;
+/// Half the way round.
+const MAX_METERS: i64 = 20_015_115;
+/// How far a circle with another centre must keep from its parent's rim. It dwarfs any rounding
+/// error, which could otherwise let a child admit a position that its parent does not.
+const MARGIN_METERS: f64 = 0.001;
+
+#[derive(Debug)]
+pub struct Within;
+
+#[derive(Debug)]
+struct Circle {
+    /// The agent's word. It bounds nothing.
+    name: Option<String>,
+    centre: Point,
+    meters: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Point {
+    lat: f64,
+    lon: f64,
+}
+
+impl Point {
+    fn read(reader: &mut Reader, object: &Map<String, Value>) -> Option<Self> {
+        let mut degrees = |key, most: f64| {
+            reader.required(object, key, |reader, value| {
+                (value.as_f64().filter(|degrees| degrees.abs() <= most))
+                    .or_else(|| reader.invalid(format!("must be a number from -{most} to {most}")))
+            })
+        };
+        let (lat, lon) = (degrees("lat", 90.0), degrees("lon", 180.0));
+        Some(Self {
+            lat: lat?,
+            lon: lon?,
+        })
+    }
+
+    fn json(self) -> Value {
+        json!({"lat": number(self.lat), "lon": number(self.lon)})
+    }
+
+    /// By the arctangent formula, which is accurate at every distance.
+    fn meters_to(self, other: Self) -> f64 {
+        let (sin_a, cos_a) = self.lat.to_radians().sin_cos();
+        let (sin_b, cos_b) = other.lat.to_radians().sin_cos();
+        let (sin_gap, cos_gap) = (other.lon - self.lon).to_radians().sin_cos();
+        let across = (cos_b * sin_gap).hypot(cos_a * sin_b - sin_a * cos_b * cos_gap);
+        EARTH_METERS * across.atan2(sin_a * sin_b + cos_a * cos_b * cos_gap)
+    }
+
+    fn words(self) -> String {
+        format!("{}, {}", self.lat, self.lon)
+    }
+}
+
+/// Whole degrees are written without a fraction, as RFC 8785 writes them.
+fn number(degrees: f64) -> Option<Number> {
+    if degrees.fract() == 0.0 {
+        Some((degrees as i64).into())
+    } else {
+        Number::from_f64(degrees)
+    }
+}
+
+fn positions(term: &Term, facts: &mut Facts) -> Option<Vec<Point>> {
+    facts.each(&term.fact, |reader, value| {
+        let object = value.as_object();
+        let object = object.or_else(|| reader.invalid("must be an object with `lat` and `lon`"))?;
+        let point = Point::read(reader, object)?;
+        Some((point, point.json()))
+    })
+}
+
+fn distance_words(meters: i64) -> String {
+    match meters.unsigned_abs() {
+        meters if meters % 1000 == 0 => format!("{} km", grouped(meters / 1000)),
+        meters => format!("{} m", grouped(meters)),
+    }
+}
+
+impl Kind for Within {
+    fn name(&self) -> &'static str {
+        "within"
+    }
+
+    fn value_types(&self) -> &'static [ValueType] {
+        &[ValueType::Integer]
+    }
+
+    fn read(&self, _: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+        let object = reader.object(value, &["name", "lat", "lon", "max_meters"])?;
+        let name = reader.optional(object, "name", Reader::text);
+        let centre = Point::read(reader, object);
+        let meters = reader.required(object, "max_meters", |r, v| r.integer(v, 1, MAX_METERS));
+        Some(Arc::new(Circle {
+            name,
+            centre: centre?,
+            meters: meters?,
+        }))
+    }
+
+    fn schema(&self, _: &Term) -> Value {
+        json!({
+            "type": "object",
+            "properties": {
+                "name": ValueType::Text.schema(),
+                "lat": {"type": "number", "minimum": -90, "maximum": 90},
+                "lon": {"type": "number", "minimum": -180, "maximum": 180},
+                "max_meters": {"type": "integer", "minimum": 1, "maximum": MAX_METERS},
+            },
+            "required": ["lat", "lon", "max_meters"],
+            "additionalProperties": false,
+        })
+    }
+
+    fn relation(&self, _: &Term) -> &'static str {
+        "within"
+    }
+
+    fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
+        let points = positions(term, facts).into_iter().flatten();
+        let words = points.map(|point| FactWords {
+            value: point.words(),
+            place: Some((point.lat, point.lon)),
+            ..FactWords::of(term, &[])
+        });
+        words.collect()
+    }
+}
+
+impl Bound for Circle {
+    fn json(&self) -> Value {
+        let mut json = json!({});
+        if let Some(name) = &self.name {
+            json["name"] = name.as_str().into();
+        }
+        json["lat"] = number(self.centre.lat).into();
+        json["lon"] = number(self.centre.lon).into();
+        json["max_meters"] = self.meters.into();
+        json
+    }
+
+    fn inside(&self, parent: &dyn Bound) -> bool {
+        same::<Self>(parent).is_some_and(|parent| {
+            let room = (parent.meters - self.meters) as f64;
+            if self.centre == parent.centre {
+                room >= 0.0
+            } else {
+                room >= parent.centre.meters_to(self.centre) + MARGIN_METERS
+            }
+        })
+    }
+
+    fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
+        let distances = positions(term, facts)?
+            .into_iter()
+            .map(|p| self.centre.meters_to(p));
+        let meters = distances.fold(0.0, f64::max).ceil() as i64;
+        (meters > self.meters).then(|| {
+            let mut wider = self.json();
+            wider["max_meters"] = meters.into();
+            Breach {
+                words: format!("{} away", distance_words(meters)),
+                remedy: Some(wider),
+            }
+        })
+    }
+
+    fn words(&self, _: &Term) -> String {
+        let circle = format!("{} of {}", distance_words(self.meters), self.centre.words());
+        match &self.name {
+            Some(name) => format!("{circle} (the agent calls it “{}”)", inert(name)),
+            None => circle,
+        }
+    }
+
+    fn place(&self) -> Option<(f64, f64)> {
+        Some((self.centre.lat, self.centre.lon))
+    }
+}

@@ -1,0 +1,439 @@
+//! The members of an entry, any of which may be absent.
+//!
+//! Entries, narrowing requests, ceilings and templates are all read into this one shape. They
+//! differ only in what an absent member means.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    catalog::{Requirement, Type},
+    moment::Moment,
+    money::Money,
+    reader::Reader,
+    term::{Setting, Term},
+};
+use crate::wire::{DeclaredData, ProblemCode};
+
+pub(super) const COMMON_MEMBERS: [&str; 11] = [
+    "type",
+    "id",
+    "locations",
+    "actions",
+    "task",
+    "deliverable",
+    "expires_at",
+    "limits",
+    "data",
+    "delegation",
+    "confirm",
+];
+
+/// More hops than any server would allow.
+pub(super) const MAX_DEPTH: i64 = 1000;
+
+#[derive(Debug, Clone)]
+pub(super) struct Members {
+    pub ty: Arc<Type>,
+    pub id: Option<String>,
+    pub locations: Option<Vec<String>>,
+    /// Empty when absent.
+    pub actions: Vec<String>,
+    pub task: Option<String>,
+    pub deliverable: Option<String>,
+    pub expires_at: Option<Moment>,
+    pub limits: Limits,
+    /// By [`DataUse`].
+    pub data: Option<[Option<Vec<String>>; 3]>,
+    pub agents: Option<Vec<String>>,
+    pub max_depth: Option<u32>,
+    pub confirm: Option<Vec<String>>,
+    /// In the order of the type's terms.
+    pub terms: Vec<Option<Setting>>,
+}
+
+/// How much an entry may be used.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// How many of each effect may succeed.
+    pub count: BTreeMap<String, u64>,
+    pub total: Option<Money>,
+    pub calls: Option<u64>,
+    pub attempts: Option<u64>,
+    pub concurrent: Option<u64>,
+}
+
+/// The three separate permissions over a category of data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DataUse {
+    Read,
+    Use,
+    Disclose,
+}
+
+impl DataUse {
+    pub const ALL: [Self; 3] = [Self::Read, Self::Use, Self::Disclose];
+
+    /// Its member of `data`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Use => "use",
+            Self::Disclose => "disclose",
+        }
+    }
+
+    /// What an operation declares under it.
+    pub fn declared(self, data: &DeclaredData) -> Option<&[String]> {
+        match self {
+            Self::Read => data.read.as_deref(),
+            Self::Use => data.used.as_deref(),
+            Self::Disclose => data.disclose.as_deref(),
+        }
+    }
+}
+
+/// The form of an entry's id and of a category of data.
+pub(super) const WORD_PATTERN: &str = "^[A-Za-z0-9_.:-]{1,80}$";
+
+pub(super) fn is_category(name: &str) -> bool {
+    (1..=80).contains(&name.len())
+        && name
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_.:-".contains(&b))
+}
+
+fn read_word(reader: &mut Reader, value: &Value) -> Option<String> {
+    (value
+        .as_str()
+        .filter(|word| is_category(word))
+        .map(str::to_owned))
+    .or_else(|| reader.invalid("must be 1 to 80 letters, digits, `_`, `.`, `:` or `-`"))
+}
+
+impl Members {
+    /// Keeps what is valid and reports the rest. The caller has dealt with `type`.
+    pub fn read(ty: &Arc<Type>, reader: &mut Reader, object: &Map<String, Value>) -> Self {
+        let is_known = |key: &str| COMMON_MEMBERS.contains(&key) || ty.term_index(key).is_some();
+        for key in object.keys().filter(|key| !is_known(key)) {
+            let terms = ty.terms.iter().map(|term| term.name.as_str());
+            reader.at(key, |reader| {
+                reader.unknown::<()>(terms.chain(COMMON_MEMBERS))
+            });
+        }
+        let action = |reader: &mut Reader, value: &Value| {
+            let name = reader.text(value)?;
+            match ty.action(&name) {
+                Some(_) => Some(name),
+                None => reader.unknown(ty.actions.iter().map(|action| &action.name)),
+            }
+        };
+        let (agents, max_depth) = reader
+            .optional(object, "delegation", read_delegation)
+            .unwrap_or_default();
+        Self {
+            ty: Arc::clone(ty),
+            id: reader.optional(object, "id", read_word),
+            locations: reader.optional(object, "locations", |r, v| r.filled_set(v, Reader::text)),
+            actions: reader
+                .optional(object, "actions", |r, v| r.filled_set(v, action))
+                .unwrap_or_default(),
+            task: reader.optional(object, "task", Reader::text),
+            deliverable: reader.optional(object, "deliverable", Reader::text),
+            expires_at: reader.optional(object, "expires_at", Reader::moment),
+            limits: reader
+                .optional(object, "limits", |r, v| Limits::read(ty, r, v))
+                .unwrap_or_default(),
+            data: reader.optional(object, "data", |r, v| read_data(ty, r, v)),
+            agents,
+            max_depth,
+            confirm: reader.optional(object, "confirm", |r, v| r.set(v, action)),
+            terms: (ty.terms.iter())
+                .map(|term| reader.optional(object, &term.name, |r, v| term.read(r, v)))
+                .collect(),
+        }
+    }
+
+    pub fn has_action(&self, action: &str) -> bool {
+        self.actions.iter().any(|name| name == action)
+    }
+
+    pub fn confirms(&self, action: &str) -> bool {
+        self.confirm.iter().flatten().any(|name| name == action)
+    }
+
+    pub fn has_effect(&self) -> bool {
+        self.ty
+            .actions_in(&self.actions)
+            .any(|action| action.class.is_effect())
+    }
+
+    pub fn is_priced(&self) -> bool {
+        self.ty
+            .actions_in(&self.actions)
+            .any(|action| action.priced)
+    }
+
+    pub fn data(&self, how: DataUse) -> Option<&[String]> {
+        self.data.as_ref()?[how as usize].as_deref()
+    }
+
+    pub fn data_mut(&mut self, how: DataUse) -> &mut Option<Vec<String>> {
+        &mut self.data.get_or_insert_default()[how as usize]
+    }
+
+    /// Each term of the type, with its value here.
+    pub fn settings(&self) -> impl Iterator<Item = (&Term, Option<&Setting>)> {
+        self.ty
+            .terms
+            .iter()
+            .zip(self.terms.iter().map(Option::as_ref))
+    }
+
+    pub fn setting(&self, name: &str) -> Option<(&Term, &Setting)> {
+        let (term, setting) = self.settings().find(|(term, _)| term.name == name)?;
+        Some((term, setting?))
+    }
+
+    /// Every amount that it states, the total first.
+    pub fn amounts(&self) -> impl Iterator<Item = Money> {
+        let in_terms = self
+            .terms
+            .iter()
+            .flatten()
+            .filter_map(|s| s.scalar()?.money());
+        self.limits.total.into_iter().chain(in_terms)
+    }
+
+    /// Drops the counts, terms and confirmations of actions that it does not have.
+    pub fn prune(&mut self) {
+        let actions = &self.actions;
+        self.limits
+            .count
+            .retain(|action, _| actions.contains(action));
+        if let Some(confirm) = self.confirm.as_mut().filter(|confirm| !confirm.is_empty()) {
+            confirm.retain(|action| actions.contains(action));
+            self.confirm.take_if(|confirm| confirm.is_empty());
+        }
+        for (term, setting) in self.ty.terms.iter().zip(&mut self.terms) {
+            setting.take_if(|_| !term.applies_to_any(actions));
+        }
+    }
+
+    /// Reports each member that an entry with these actions must have, and lacks.
+    pub fn require_all(&self, reader: &mut Reader) {
+        let mut need = |present: bool, pointer: &str, why: &str| {
+            if !present {
+                reader.missing(pointer, why);
+            }
+        };
+        let Self { ty, limits, .. } = self;
+        need(
+            self.locations.is_some(),
+            "locations",
+            "list the services where it may be used",
+        );
+        need(
+            !self.actions.is_empty(),
+            "actions",
+            "list what the agent needs to do",
+        );
+        need(
+            self.task.is_some(),
+            "task",
+            "tell the person what the job is",
+        );
+        need(
+            self.expires_at.is_some(),
+            "expires_at",
+            "say when the permission ends",
+        );
+        for effect in ty
+            .actions_in(&self.actions)
+            .filter(|action| action.class.is_effect())
+        {
+            if !limits.count.contains_key(&effect.name) {
+                need(
+                    false,
+                    &format!("limits/count/{}", effect.name),
+                    "say how many may succeed",
+                );
+            }
+        }
+        let total = limits.total.is_some() || !self.is_priced();
+        need(
+            total,
+            "limits/total",
+            "say the most that it may cost, taxes included",
+        );
+        let calls = limits.calls.is_some() || !ty.requires(Requirement::Calls);
+        need(calls, "limits/calls", "say how many calls may be made");
+        let attempts =
+            limits.attempts.is_some() || !ty.requires(Requirement::Attempts) || !self.has_effect();
+        need(
+            attempts,
+            "limits/attempts",
+            "say how many effects may be tried",
+        );
+        self.require_whole_delegation(reader);
+
+        for (term, _) in self.settings().filter(|(_, setting)| setting.is_none()) {
+            let always = ty
+                .actions
+                .iter()
+                .all(|action| term.applies_to(&action.name));
+            if always || term.applies_to_any(&self.actions) {
+                reader.missing(&term.name, term.explanation());
+            }
+        }
+    }
+
+    pub fn require_whole_delegation(&self, reader: &mut Reader) {
+        match (&self.agents, self.max_depth) {
+            (Some(_), None) => reader.missing("delegation/max_depth", "say how many hops further"),
+            (None, Some(_)) => reader.missing("delegation/agents", "list who may be handed work"),
+            (Some(_), Some(_)) | (None, None) => {}
+        }
+    }
+
+    /// Whether its type is for reading data, and it names none to read.
+    pub fn lacks_data_to_read(&self) -> bool {
+        self.ty.requires(Requirement::DataRead)
+            && self.data(DataUse::Read).is_none_or(<[_]>::is_empty)
+    }
+
+    /// Each term whose value is not after the one that its type says it must follow.
+    pub fn out_of_order(&self) -> impl Iterator<Item = (&Term, &Term)> {
+        self.settings().filter_map(|(term, setting)| {
+            let (earlier, its_setting) = self.setting(term.after.as_ref()?)?;
+            (setting?.scalar()? <= its_setting.scalar()?).then_some((term, earlier))
+        })
+    }
+
+    pub fn require_order(&self, reader: &mut Reader) {
+        for (term, earlier) in self.out_of_order() {
+            let predicate = format!("must be after `{}`", earlier.name);
+            reader.under(&term.name, |r| {
+                r.report(ProblemCode::Invalid, predicate, None)
+            });
+        }
+    }
+
+    pub fn json(&self) -> Value {
+        let data = DataUse::ALL.map(|how| (how.name(), self.data(how).map(Value::from)));
+        let delegation = [
+            ("agents", self.agents.as_deref().map(Value::from)),
+            ("max_depth", self.max_depth.map(Value::from)),
+        ];
+        let common = [
+            ("type", Some(self.ty.name().into())),
+            ("id", self.id.as_deref().map(Value::from)),
+            ("locations", self.locations.as_deref().map(Value::from)),
+            ("actions", Some(self.actions.as_slice().into())),
+            ("task", self.task.as_deref().map(Value::from)),
+            ("deliverable", self.deliverable.as_deref().map(Value::from)),
+            (
+                "expires_at",
+                self.expires_at.as_ref().map(|at| at.as_str().into()),
+            ),
+            ("limits", self.limits.json()),
+            ("data", object(data)),
+            ("delegation", object(delegation)),
+            ("confirm", self.confirm.as_deref().map(Value::from)),
+        ];
+        let terms = self
+            .settings()
+            .map(|(term, s)| (term.name.as_str(), s.map(Setting::json)));
+        object(common.into_iter().chain(terms)).unwrap_or_else(|| json!({}))
+    }
+}
+
+/// The members that are present, or nothing if none is.
+fn object<'a>(members: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Option<Value> {
+    let present = members
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Some(present.collect::<Map<_, _>>())
+        .filter(|object| !object.is_empty())
+        .map(Value::Object)
+}
+
+impl Limits {
+    fn read(ty: &Type, reader: &mut Reader, value: &Value) -> Option<Self> {
+        let object = reader.object(
+            value,
+            &["count", "total", "calls", "attempts", "concurrent"],
+        )?;
+        Some(Self {
+            count: reader
+                .optional(object, "count", |r, v| read_counts(ty, r, v))
+                .unwrap_or_default(),
+            total: reader.optional(object, "total", Reader::money),
+            calls: reader.optional(object, "calls", Reader::times),
+            attempts: reader.optional(object, "attempts", Reader::times),
+            concurrent: reader.optional(object, "concurrent", Reader::times),
+        })
+    }
+
+    fn json(&self) -> Option<Value> {
+        let counts = self
+            .count
+            .iter()
+            .map(|(action, &n)| (action.as_str(), Some(n.into())));
+        object([
+            ("count", object(counts)),
+            ("total", self.total.as_ref().map(Money::json)),
+            ("calls", self.calls.map(Value::from)),
+            ("attempts", self.attempts.map(Value::from)),
+            ("concurrent", self.concurrent.map(Value::from)),
+        ])
+    }
+}
+
+fn read_counts(ty: &Type, reader: &mut Reader, value: &Value) -> Option<BTreeMap<String, u64>> {
+    let names: Vec<&str> = ty
+        .actions
+        .iter()
+        .map(|action| action.name.as_str())
+        .collect();
+    let object = reader.object(value, &names)?;
+    let counts = ty.actions.iter().filter_map(|action| {
+        let count = reader.optional(object, &action.name, |reader, value| {
+            if action.class.is_effect() {
+                reader.times(value)
+            } else {
+                reader.invalid("is a read, and only effects have a count: use `limits.calls`")
+            }
+        })?;
+        Some((action.name.clone(), count))
+    });
+    Some(counts.collect())
+}
+
+fn read_data(ty: &Type, reader: &mut Reader, value: &Value) -> Option<[Option<Vec<String>>; 3]> {
+    let object = reader.object(value, &DataUse::ALL.map(DataUse::name))?;
+    let category = |reader: &mut Reader, value: &Value| {
+        let name = read_word(reader, value)?;
+        let known = || ty.data.iter().map(|(name, _)| name);
+        if ty.other_data || known().any(|known| *known == name) {
+            Some(name)
+        } else {
+            reader.unknown(known())
+        }
+    };
+    Some(DataUse::ALL.map(|how| reader.optional(object, how.name(), |r, v| r.set(v, category))))
+}
+
+fn read_delegation(
+    reader: &mut Reader,
+    value: &Value,
+) -> Option<(Option<Vec<String>>, Option<u32>)> {
+    let object = reader.object(value, &["agents", "max_depth"])?;
+    if object.is_empty() {
+        return reader.invalid("must have `agents` and `max_depth`, or be left out");
+    }
+    let agents = reader.optional(object, "agents", |r, v| r.set(v, Reader::text));
+    let depth = reader.optional(object, "max_depth", |r, v| r.integer(v, 0, MAX_DEPTH));
+    Some((agents, depth.and_then(|depth| depth.try_into().ok())))
+}
