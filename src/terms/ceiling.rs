@@ -96,19 +96,26 @@ impl Ceiling {
     pub(super) fn excesses(&self, inner: &Members) -> Vec<Excess> {
         let mut found = Vec::new();
         for action in &inner.actions {
-            let each = self
-                .offering(inner, action)
-                .map(|o| excesses(inner, o, Outer::Ceiling, &[action]));
-            for excess in each
-                .min_by_key(Vec::len)
-                .unwrap_or_else(|| vec![self.actions_for(inner)])
-            {
+            let nearest = self.nearest(inner, action).map(|(_, excesses)| excesses);
+            for excess in nearest.unwrap_or_else(|| vec![self.actions_for(inner)]) {
                 if !found.contains(&excess) {
                     found.push(excess);
                 }
             }
         }
         found
+    }
+
+    /// The entry with `action` that `inner` exceeds in the fewest members, and those members.
+    pub(super) fn nearest<'a>(
+        &'a self,
+        inner: &'a Members,
+        action: &'a str,
+    ) -> Option<(&'a Members, Vec<Excess>)> {
+        let each = self
+            .offering(inner, action)
+            .map(|outer| (outer, excesses(inner, outer, Outer::Ceiling, &[action])));
+        each.min_by_key(|(_, found)| found.len())
     }
 
     fn actions_for(&self, inner: &Members) -> Excess {

@@ -31,7 +31,7 @@ pub(super) const COMMON_MEMBERS: [&str; 11] = [
 ];
 
 /// More hops than any server would allow.
-pub(super) const MAX_DEPTH: i64 = 1000;
+const MAX_DEPTH: i64 = 1000;
 
 #[derive(Debug, Clone)]
 pub(super) struct Members {

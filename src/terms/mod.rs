@@ -7,7 +7,9 @@
 mod catalog;
 mod ceiling;
 mod check;
+mod diff;
 mod digest;
+mod edit;
 mod entry;
 mod facts;
 mod fit;
@@ -18,12 +20,15 @@ mod money;
 mod narrow;
 mod reader;
 mod requested;
+mod rows;
 mod scalar;
 mod schema;
+mod sheet;
 mod template;
 mod term;
 mod text;
 mod type_file;
+mod typed;
 mod validate;
 mod wording;
 
@@ -31,7 +36,9 @@ pub use self::{
     catalog::{Action, Catalog, Class, Type},
     ceiling::Ceiling,
     check::Checked,
+    diff::{Change, Difference, Direction, diff},
     digest::{canonical_digest, hash},
+    edit::{Draft, Edit, Edited, Form},
     entry::{Delegable, Entry},
     kinds::FactWords,
     members::{DataUse, Limits},
@@ -39,9 +46,12 @@ pub use self::{
     money::{Currency, Money, MoneyError},
     narrow::{hand_off, narrow},
     requested::Requested,
+    rows::Names,
+    sheet::{Control, Field, Input, Posted, Tick},
     template::Template,
-    text::{MAX_TEXT, inert, listed},
+    text::{MAX_TEXT, capitalised, inert, listed},
     type_file::TypeError,
+    typed::{TypedError, typed_money},
     validate::{Rules, validate},
-    wording::Sentence,
+    wording::{Cost, Sentence, Wording},
 };

@@ -94,14 +94,18 @@ impl Moment {
     }
 
     /// `Berlin time`, `UTC+01:00` or `UTC`.
-    pub(super) fn zone_words(&self) -> String {
-        let zone = self.zone();
-        let place = zone.iana_name().filter(|name| !name.starts_with("Etc/"));
-        let local = self.at.to_zoned_datetime(zone.clone());
-        match place.and_then(|name| name.rsplit_once('/')) {
-            Some((_, city)) => format!("{} time", city.replace('_', " ")),
-            None if local.offset().is_zero() => "UTC".to_owned(),
-            None => local.strftime("UTC%:z").to_string(),
+    pub(super) fn zone_words(zone: &TimeZone) -> String {
+        let any_time = Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone());
+        match zone
+            .iana_name()
+            .filter(|name| *name != "UTC" && !name.starts_with("Etc/"))
+        {
+            Some(name) => format!(
+                "{} time",
+                name.rsplit('/').next().unwrap_or(name).replace('_', " ")
+            ),
+            None if any_time.offset().is_zero() => "UTC".to_owned(),
+            None => any_time.strftime("UTC%:z").to_string(),
         }
     }
 }
@@ -139,7 +143,7 @@ impl fmt::Display for Moment {
             f,
             "{}, {clock} {}",
             date_words(local.date()),
-            self.zone_words()
+            Self::zone_words(&self.zone())
         )
     }
 }

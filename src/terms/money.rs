@@ -47,6 +47,10 @@ impl Currency {
         self.0.code()
     }
 
+    pub(super) fn symbol(&self) -> String {
+        self.0.symbol().to_string()
+    }
+
     /// How many decimal places the minor unit has.
     pub fn places(&self) -> usize {
         self.0.exponent().unwrap_or(0).into()

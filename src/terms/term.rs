@@ -8,7 +8,7 @@ use super::{
     kinds::{Bound, Kind},
     reader::Reader,
     scalar::{Domain, Scalar},
-    text::listed,
+    text::{capitalised, listed},
 };
 
 /// What an agent writes to leave a term open.
@@ -87,6 +87,17 @@ impl Term {
         } else {
             meaning
         }
+    }
+
+    /// What to say under its box in a form.
+    pub fn hint(&self, gap: bool, blank: bool) -> String {
+        let relation = capitalised(self.kind.relation(self));
+        let open = if blank && !gap {
+            " Blank sets no limit."
+        } else {
+            ""
+        };
+        format!("{relation} this.{open}")
     }
 
     pub fn schema(&self) -> Value {

@@ -58,3 +58,14 @@ pub(super) fn grouped(number: u64) -> String {
         thousands => format!("{},{:03}", grouped(thousands), number % 1000),
     }
 }
+
+/// `text` with its first letter in upper case.
+pub fn capitalised(text: &str) -> String {
+    let mut chars = text.chars();
+    chars
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(chars)
+        .collect()
+}

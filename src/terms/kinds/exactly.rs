@@ -9,7 +9,9 @@ use crate::terms::{
     facts::Facts,
     reader::Reader,
     scalar::{Scalar, ValueType},
+    sheet::Sheet,
     term::Term,
+    text::listed,
 };
 
 #[derive(Debug)]
@@ -38,6 +40,29 @@ impl Kind for Exactly {
 
     fn relation(&self, _: &Term) -> &'static str {
         "exactly"
+    }
+
+    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
+        if let Some(current) = current.filter(|_| !sheet.free) {
+            // Nothing is tighter than one value.
+            return Some(current.json());
+        }
+        let value = sheet.scalar(
+            "",
+            &term.label,
+            &term.domain,
+            current.and_then(Bound::scalar),
+        );
+        let blank = if sheet.gap {
+            ""
+        } else {
+            " Blank sets no limit."
+        };
+        match listed(term.domain.values.iter().map(|(_, label)| label), "or").as_str() {
+            "" => sheet.hint(term.hint(sheet.gap, true)),
+            known => sheet.hint(format!("Type {known} to insist on it.{blank}")),
+        }
+        value.as_ref().map(Scalar::json)
     }
 }
 

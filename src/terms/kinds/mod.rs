@@ -20,6 +20,7 @@ use super::{
     facts::Facts,
     reader::Reader,
     scalar::{Scalar, ValueType},
+    sheet::Sheet,
     term::Term,
 };
 
@@ -57,6 +58,19 @@ pub(super) trait Kind: Debug + Sync {
 
     /// How a bound relates to its fact, to go between the label and the value: `at most`.
     fn relation(&self, term: &Term) -> &'static str;
+
+    /// Lays out the fields for a term whose value is `current`, and gives the value that they hold.
+    /// `None` if they are blank. By default there is one box, for a bound that is one value.
+    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
+        let value = sheet.scalar(
+            "",
+            &term.label,
+            &term.domain,
+            current.and_then(Bound::scalar),
+        );
+        sheet.hint(term.hint(sheet.gap, current.is_none()));
+        value.as_ref().map(Scalar::json)
+    }
 
     /// The facts that a term of this kind reads, each with a label and in a person's words.
     fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {

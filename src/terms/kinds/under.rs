@@ -13,6 +13,7 @@ use crate::terms::{
     facts::Facts,
     reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
+    sheet::Sheet,
     term::Term,
     text::{inert, listed},
 };
@@ -72,6 +73,32 @@ impl Kind for Under {
 
     fn relation(&self, _: &Term) -> &'static str {
         "only under"
+    }
+
+    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
+        let roots = current
+            .and_then(same::<Roots>)
+            .map_or(&[][..], |roots| &roots.0);
+        let spare = (roots.is_empty() || sheet.free).then_some(None);
+        let boxes = roots
+            .iter()
+            .map(|root| Some(Scalar::Text(root.clone())))
+            .chain(spare);
+        let paths = boxes.enumerate().filter_map(|(index, root)| {
+            let label = match index {
+                0 => term.label.clone(),
+                _ => format!("{} ({})", term.label, index + 1),
+            };
+            let path = sheet.scalar(&index.to_string(), &label, &term.domain, root.as_ref());
+            match root {
+                Some(_) => sheet.hint("Add to the path to allow less, or clear it."),
+                None => sheet.hint(term.hint(sheet.gap, roots.is_empty())),
+            }
+            path.as_ref().map(Scalar::json)
+        });
+        Some(paths.collect::<Vec<_>>())
+            .filter(|paths| !paths.is_empty())
+            .map(Value::Array)
     }
 }
 

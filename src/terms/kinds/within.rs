@@ -8,7 +8,8 @@ use super::{Bound, Breach, FactWords, Kind, same};
 use crate::terms::{
     facts::Facts,
     reader::Reader,
-    scalar::ValueType,
+    scalar::{Domain, Scalar, ValueType},
+    sheet::{Input, Sheet},
     term::Term,
     text::{grouped, inert},
 };
@@ -51,6 +52,16 @@ impl Point {
             lat: lat?,
             lon: lon?,
         })
+    }
+
+    fn typed(text: &str) -> Option<Self> {
+        let mut parts = text.split([',', ' ']).filter(|part| !part.is_empty());
+        let mut degrees = || parts.next()?.parse().ok().filter(|n: &f64| n.is_finite());
+        let point = Self {
+            lat: degrees()?,
+            lon: degrees()?,
+        };
+        parts.next().is_none().then_some(point)
     }
 
     fn json(self) -> Value {
@@ -143,6 +154,42 @@ impl Kind for Within {
             ..FactWords::of(term, &[])
         });
         words.collect()
+    }
+
+    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
+        let circle = current.and_then(same::<Circle>);
+        let mut json = circle.map_or_else(|| json!({}), Circle::json);
+        let domain = Domain {
+            min: 1,
+            max: MAX_METERS,
+            ..Domain::of(ValueType::Integer)
+        };
+        let radius = circle.map(|circle| Scalar::Integer(circle.meters));
+        let meters = sheet.scalar(
+            "",
+            &format!("{}, in metres", term.label),
+            &domain,
+            radius.as_ref(),
+        );
+        sheet.hint(term.hint(sheet.gap, circle.is_none()));
+        if circle.is_none() || sheet.free {
+            let shown = circle
+                .map(|circle| circle.centre.words())
+                .unwrap_or_default();
+            let label = format!("{}: from where", term.label);
+            let typed = sheet.typed("centre", &label, &shown, Input::Text, None);
+            sheet.hint("Latitude and longitude, as in 52.5003, 13.2706.");
+            if let Some(typed) = typed.filter(|typed| !typed.is_empty() || meters.is_some()) {
+                json = Point::typed(&typed)
+                    .or_else(|| sheet.refuse("Type two numbers, with a point for decimals."))?
+                    .json();
+            }
+            if meters.is_some() != json.get("lat").is_some() && circle.is_none() {
+                return sheet.refuse("Give both a distance and a place, or neither.");
+            }
+        }
+        json["max_meters"] = meters?.json();
+        Some(json)
     }
 }
 
