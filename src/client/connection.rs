@@ -108,20 +108,19 @@ impl Connection {
 
     /// Posts a form to an OAuth endpoint, with a proof.
     pub async fn post(&self, url: &Url, form: &[(&str, &str)]) -> Result<Answer, Error> {
-        self.post_encoded(url, &self.encode(form)).await
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("client_id", &self.id)
+            .extend_pairs(form)
+            .finish();
+        self.post_encoded(url, &form).await
     }
 
-    /// Posts a form to an endpoint that has no use for a proof.
-    pub async fn post_unproven(&self, url: &Url, form: &[(&str, &str)]) -> Result<Answer, Error> {
-        Answer::read(self.form_request(url, &self.encode(form))?.send().await?).await
-    }
-
-    /// A request to the gate or status API, for [`call`](Self::call).
+    /// A request to introspection, the gate or the status API, for [`call`](Self::call).
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
         self.issuer.http.request(method, url).timeout(TIMEOUT)
     }
 
-    /// Calls the gate or status API. The request is built anew for each try.
+    /// Sends it with credentials in its headers alone. It is built anew for each try.
     pub async fn call(&self, request: impl Fn() -> RequestBuilder) -> Result<Answer, Error> {
         match &self.credentials {
             Credentials::Public => self.send_proven(|| Ok(request()), None).await,
@@ -183,13 +182,6 @@ impl Connection {
             return send().await;
         }
         Ok(answer)
-    }
-
-    fn encode(&self, form: &[(&str, &str)]) -> String {
-        form_urlencoded::Serializer::new(String::new())
-            .append_pair("client_id", &self.id)
-            .extend_pairs(form)
-            .finish()
     }
 
     fn form_request(&self, url: &Url, form: &str) -> Result<RequestBuilder, Error> {

@@ -38,6 +38,12 @@ pub use reqwest;
 
 pub use crate::wire::{Amount, Operation, Outcome};
 
+/// The snippets in the manual compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/agents.md")]
+#[doc = include_str!("../../docs/services.md")]
+struct Manual;
+
 /// The header that names one effect, so that a retry cannot do it twice.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 

@@ -256,24 +256,28 @@ impl Redirect {
         self.url.as_str()
     }
 
+    /// The `state` that its callback will carry: a key to store it under.
+    pub fn state(&self) -> &str {
+        self.state.secret()
+    }
+
+    /// Whether `callback`, a URL or its query, carries this request's `state`.
+    pub fn is_answered_by(&self, callback: &str) -> bool {
+        let digest = |state: &str| sha256(state.as_bytes());
+        parameters(callback)
+            .get("state")
+            .is_some_and(|state| digest(state) == digest(self.state()))
+    }
+
     /// The code in a callback that answers this request and comes from `issuer`.
     fn code(&self, callback: &str, issuer: &str) -> Result<String, Error> {
-        let query = callback
-            .split_once('?')
-            .map_or(callback, |(_, query)| query);
-        let query = query
-            .split_once('#')
-            .map_or(query, |(query, _)| query)
-            .trim();
-        let mut given: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
-        let mut take = |name| given.remove(name).map(Cow::into_owned);
-
-        let digest = |state: &str| sha256(state.as_bytes());
-        if take("state").is_none_or(|state| digest(&state) != digest(self.state.secret())) {
+        if !self.is_answered_by(callback) {
             return Err(Error::Protocol(
                 "the callback's `state` is not this request's".into(),
             ));
         }
+        let mut given = parameters(callback);
+        let mut take = |name| given.remove(name).map(Cow::into_owned);
         // RFC 9207 §2.4: an answer from another server, error or not, is not believed.
         if take("iss").as_deref() != Some(issuer) {
             return Err(Error::Protocol(
@@ -293,6 +297,14 @@ impl Redirect {
         }
         take("code").ok_or_else(|| Error::Protocol("the callback has no `code`".into()))
     }
+}
+
+fn parameters(callback: &str) -> HashMap<Cow<'_, str>, Cow<'_, str>> {
+    let query = callback
+        .split_once('?')
+        .map_or(callback, |(_, query)| query);
+    let query = query.split_once('#').map_or(query, |(query, _)| query);
+    form_urlencoded::parse(query.trim().as_bytes()).collect()
 }
 
 /// What to show the person in the device flow.

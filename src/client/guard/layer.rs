@@ -165,13 +165,16 @@ impl Guard {
     }
 
     async fn introspect(&self, token: &AccessToken) -> Result<Option<Standing>, Error> {
-        let endpoint = &self.issuer().metadata.introspection_endpoint;
-        let answer: Value = self
-            .0
-            .connection
-            .post_unproven(endpoint, &[("token", token.secret())])
-            .await?
-            .json()?;
+        let (connection, endpoint) = (
+            &self.0.connection,
+            &self.issuer().metadata.introspection_endpoint,
+        );
+        let request = || {
+            connection
+                .request(Method::POST, endpoint.clone())
+                .form(&[("token", token.secret())])
+        };
+        let answer: Value = connection.call(request).await?.json()?;
         if answer["active"] != true {
             return Ok(None);
         }
