@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     money::Money,
     reader::Reader,
-    scalar::{Scalar, ValueType},
+    scalar::{Domain, Scalar, ValueType},
 };
 use crate::wire::{Reason, ReasonCode};
 
@@ -65,8 +65,14 @@ impl<'a> Facts<'a> {
         })
     }
 
-    pub fn scalars(&mut self, name: &str, of: ValueType) -> Option<Vec<Scalar>> {
-        self.each(name, |reader, value| scalar(reader, value, of))
+    pub fn scalars(&mut self, name: &str, of: &Domain) -> Option<Vec<Scalar>> {
+        self.each(name, |reader, value| {
+            match scalar(reader, value, of.value)? {
+                // Minus one room would be under any cap.
+                (Scalar::Integer(..0), _) if of.min >= 0 => reader.invalid("must not be negative"),
+                read => Some(read),
+            }
+        })
     }
 
     /// A fact that cannot be a list.

@@ -209,6 +209,10 @@ impl Members {
     /// Drops the counts, terms and confirmations of actions that it does not have.
     pub fn prune(&mut self) {
         let actions = &self.actions;
+        if actions.is_empty() {
+            // They are missing or were refused. Dropping terms would report those as missing too.
+            return;
+        }
         self.limits
             .count
             .retain(|action, _| actions.contains(action));

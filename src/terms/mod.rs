@@ -26,6 +26,8 @@ mod schema;
 mod sheet;
 mod template;
 mod term;
+#[cfg(test)]
+mod tests;
 mod text;
 mod type_file;
 mod typed;

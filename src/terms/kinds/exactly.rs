@@ -76,7 +76,7 @@ impl Bound for Exact {
     }
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
-        let values = facts.scalars(&term.fact, term.domain.value)?;
+        let values = facts.scalars(&term.fact, &term.domain)?;
         let other = values.iter().find(|value| **value != self.0)?;
         // Asking for the other value asks for less than "any" would.
         let alone = values.iter().all(|value| value == other);

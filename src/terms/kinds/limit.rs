@@ -75,7 +75,7 @@ impl Bound for Edge {
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
         let Self(side, edge) = self;
-        let values = facts.scalars(&term.fact, term.domain.value)?;
+        let values = facts.scalars(&term.fact, &term.domain)?;
         let beyond = values.iter().filter(|value| !side.admits(edge, value));
         let furthest = beyond.reduce(|a, b| if side.admits(a, b) { a } else { b })?;
         let enough = values

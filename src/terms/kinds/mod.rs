@@ -74,7 +74,7 @@ pub(super) trait Kind: Debug + Sync {
 
     /// The facts that a term of this kind reads, each with a label and in a person's words.
     fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
-        let values = facts.scalars(&term.fact, term.domain.value);
+        let values = facts.scalars(&term.fact, &term.domain);
         let words = values.map(|values| FactWords::of(term, &values));
         words.into_iter().collect()
     }

@@ -88,7 +88,7 @@ impl Bound for Among {
     }
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
-        let mut others = facts.scalars(&term.fact, term.domain.value)?;
+        let mut others = facts.scalars(&term.fact, &term.domain)?;
         others.retain(|value| !self.0.contains(value));
         Some(Breach {
             words: term.domain.words(others.first()?),

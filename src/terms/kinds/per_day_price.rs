@@ -57,7 +57,7 @@ impl Kind for PerDayPrice {
     }
 
     fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
-        let prices = facts.scalars(&term.fact, ValueType::Money);
+        let prices = facts.scalars(&term.fact, &term.domain);
         let name = term.further_fact("charges");
         let charges = facts.money(name).map(|charges| FactWords {
             name: name.to_owned(),
@@ -103,7 +103,7 @@ impl Bound for Cap {
 /// in whole minor units.
 fn dearest_day(term: &Term, facts: &mut Facts) -> Option<Money> {
     let [charges_name, total_name] = ["charges", "total"].map(|key| term.further_fact(key));
-    let prices = facts.scalars(&term.fact, ValueType::Money);
+    let prices = facts.scalars(&term.fact, &term.domain);
     let (charges, total) = (facts.money(charges_name), facts.money(total_name));
     let prices: Vec<Money> = prices?.iter().filter_map(Scalar::money).collect();
     let (fact, days) = (&term.fact, i64::try_from(prices.len()).ok()?);
