@@ -47,7 +47,7 @@ pub use self::{
     moment::Moment,
     money::{Currency, Money, MoneyError},
     narrow::{hand_off, narrow},
-    requested::Requested,
+    requested::{Requested, Unambiguous},
     rows::Names,
     sheet::{Control, Field, Input, Posted, Tick},
     template::Template,

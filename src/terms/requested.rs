@@ -84,7 +84,7 @@ fn whole(predicate: impl fmt::Display) -> Problem {
 }
 
 /// JSON in which no object repeats a key. serde_json bounds the nesting.
-struct Unambiguous(Value);
+pub struct Unambiguous(pub Value);
 
 impl<'de> Deserialize<'de> for Unambiguous {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,0 +1,87 @@
+//! What every request and command works with.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use crate::authority::registry;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::grant::Policy;
+use crate::jose::SigningKey;
+use crate::secret::{Vault, VaultError};
+use crate::store::Store;
+
+pub struct App {
+    pub config: Config,
+    pub store: Store,
+    pub clock: Clock,
+    pub vault: Vault,
+    /// Turns at hashing a password. Half the cores at most, so that sign-ins cannot starve the rest.
+    pub hashing: Arc<Semaphore>,
+    /// The signing key that was last unsealed.
+    signer: Mutex<Option<SigningKey>>,
+}
+
+impl App {
+    /// Opens the store, migrates it and applies the file's agents, services and types.
+    pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        let store = Store::open(&config.database, config.catalog.clone(), config.cache_bytes)
+            .await
+            .context("cannot open `database`")?;
+        let about_key = || format!("cannot use `key_file` {}", config.key_file.display());
+        let policy = store.policy().await?;
+        if policy.keys().is_empty() {
+            Vault::create(&config.key_file).with_context(about_key)?;
+        }
+        let vault = Vault::open(&config.key_file).with_context(about_key)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let hashing = Arc::new(Semaphore::new(cores.div_ceil(2)));
+        let app = Self {
+            config,
+            store,
+            clock,
+            vault,
+            hashing,
+            signer: Mutex::default(),
+        };
+
+        // A node with another cluster's key file must stop before it changes anything.
+        if !policy.keys().is_empty() {
+            app.signer(&policy, app.clock.now())?;
+        }
+        registry::apply_file(&app).await?;
+        app.signer(&*app.store.policy().await?, app.clock.now())?;
+        Ok(Arc::new(app))
+    }
+
+    /// A JWT of type `typ`, signed by the key whose turn it is.
+    pub fn sign(
+        &self,
+        policy: &Policy,
+        typ: &str,
+        claims: &impl Serialize,
+        now: Timestamp,
+    ) -> Result<String> {
+        self.signer(policy, now)?
+            .sign(typ, claims)
+            .map_err(Error::internal)
+    }
+
+    fn signer(&self, policy: &Policy, now: Timestamp) -> Result<SigningKey, VaultError> {
+        let stored = policy.signing_key(now).ok_or(VaultError::WrongKey)?;
+        let id = stored.public.thumbprint();
+        let mut last = self.signer.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(key) = last.as_ref().filter(|key| key.thumbprint() == id) {
+            return Ok(key.clone());
+        }
+        let pkcs8 = self.vault.unseal(&id.to_string(), &stored.private)?;
+        Ok(last
+            .insert(SigningKey::from_pkcs8(&pkcs8).map_err(|_| VaultError::WrongKey)?)
+            .clone())
+    }
+}

@@ -1,0 +1,188 @@
+//! One-use approvals: asked for by the gate, answered by the person, spent by the retry.
+
+use super::{announce, keep, not_found};
+use crate::app::App;
+use crate::clock::Seconds;
+use crate::error::{Code, Result};
+use crate::grant::approval::APPROVAL_LIFE;
+use crate::grant::decision::{Context, Fit, refuse};
+use crate::grant::{Approval, ApprovalId, Chain, Event, EventKind, PersonId};
+use crate::store::{Read, Tx, approvals, people};
+use crate::terms;
+use crate::wire::{ApprovalState, Next, Operation, Reason, ReasonCode, Refusal};
+
+pub(super) enum Need {
+    Met(ApprovalId),
+    Unmet(Refusal),
+}
+
+/// Spends the approval of this exact operation, or asks the person for one.
+pub(super) async fn consume(
+    app: &App,
+    tx: &mut Tx,
+    gate: &Context<'_>,
+    fit: &Fit<'_>,
+    operation: &Operation,
+    fingerprint: &str,
+) -> Result<Need> {
+    let Context {
+        chain,
+        service,
+        now,
+        ..
+    } = *gate;
+    let binding = Approval::binding(chain, service.id(), fingerprint);
+    match current(tx, gate, &binding).await? {
+        Some(approval) if approval.decision == ApprovalState::Approved => {
+            let id = approval.id;
+            tx.put_approval(&Approval {
+                decision: ApprovalState::Used,
+                ..approval
+            });
+            return Ok(Need::Met(id));
+        }
+        Some(approval) => return Ok(Need::Unmet(required(app, Some(&approval)))),
+        None => {}
+    }
+
+    let (person, most) = (chain.grant.person, app.config.limits.waiting_per_agent);
+    let waiting = approvals::waiting(tx, person, now).await?;
+    if waiting
+        .iter()
+        .filter(|approval| approval.root_agent == chain.grant.agent)
+        .count()
+        >= most
+    {
+        let message =
+            format!("this agent has reached the limit of {most} approvals waiting for one person");
+        let reason = Reason {
+            term: Some("inbox".into()),
+            ..Reason::new(ReasonCode::LimitReached, message)
+        };
+        return Ok(Need::Unmet(refuse(vec![reason])));
+    }
+    let approval = Approval {
+        id: ApprovalId::generate(),
+        person,
+        grant: chain.grant.id,
+        version: chain.grant.version,
+        path: chain.leaf().path.clone(),
+        root_agent: chain.grant.agent.clone(),
+        actor: chain.leaf().agent().to_owned(),
+        service: service.id().to_owned(),
+        entry_id: fit.entry.id().to_owned(),
+        action: operation.action.clone(),
+        facts: fit.facts.clone(),
+        data: operation.data.clone(),
+        binding,
+        decision: ApprovalState::Pending,
+        created_at: now,
+        expires_at: now.plus(APPROVAL_LIFE),
+    };
+    let event = Event::about(EventKind::ApprovalWaiting, chain, now).service(service.id());
+    if people::muted(tx, person)
+        .await?
+        .iter()
+        .any(|muted| chain.leaf().actors.contains(muted))
+    {
+        tx.record(event);
+    } else {
+        announce(app, tx, event);
+    }
+    keep(tx, chain);
+    tx.put_approval(&approval);
+    Ok(Need::Unmet(required(app, Some(&approval))))
+}
+
+/// What [`consume`] would say, without asking anyone.
+pub(super) async fn foresee(
+    app: &App,
+    db: &mut impl Read,
+    gate: &Context<'_>,
+    operation: &Operation,
+) -> Result<Option<Refusal>> {
+    let binding = Approval::binding(
+        gate.chain,
+        gate.service.id(),
+        &terms::canonical_digest(operation),
+    );
+    Ok(match current(db, gate, &binding).await? {
+        Some(approval) if approval.decision == ApprovalState::Approved => None,
+        approval => Some(required(app, approval.as_ref())),
+    })
+}
+
+/// An approval that is waiting, given or denied. A denial stands until it expires, so that a retry
+/// does not ask again.
+async fn current(
+    db: &mut impl Read,
+    gate: &Context<'_>,
+    binding: &str,
+) -> Result<Option<Approval>> {
+    let latest = approvals::latest(db, binding).await?;
+    Ok(latest.filter(|approval| {
+        gate.now < approval.expires_at && approval.decision != ApprovalState::Used
+    }))
+}
+
+fn required(app: &App, approval: Option<&Approval>) -> Refusal {
+    let denied = approval.is_some_and(|approval| approval.decision == ApprovalState::Denied);
+    let message = if denied {
+        "the person said no to this operation"
+    } else {
+        "the person must approve this exact operation; then retry with the same key"
+    };
+    let reason = Reason {
+        approval_id: approval.map(|approval| approval.id.to_string()),
+        approval_uri: approval
+            .map(|approval| app.config.url(&format!("/approvals/{}", approval.id))),
+        expires_at: approval.map(|approval| approval.expires_at),
+        ..Reason::new(ReasonCode::ApprovalRequired, message)
+    };
+    let refusal = refuse(vec![reason]);
+    Refusal {
+        next: if denied { Next::Stop } else { refusal.next },
+        ..refusal
+    }
+}
+
+/// Whether an approval could still be used: its delegation stands, at the version that it was for.
+pub fn is_current(approval: &Approval, chain: &Chain) -> bool {
+    !chain.is_withdrawn() && chain.grant.version == approval.version
+}
+
+/// The person's answer. The first one stands, so the approval that comes back may differ from it.
+pub async fn answer(
+    app: &App,
+    id: ApprovalId,
+    person: PersonId,
+    approve: bool,
+) -> Result<Approval> {
+    let now = app.clock.now();
+    let mut tx = app.store.write().await?;
+    let approval = approvals::get(&mut tx, id)
+        .await?
+        .filter(|approval| approval.person == person);
+    let mut approval = approval.ok_or_else(|| not_found("approval"))?;
+    if approval.state(now) == ApprovalState::Pending {
+        let chain = tx
+            .chain(approval.path.last())
+            .await?
+            .ok_or_else(|| not_found("approval"))?;
+        if approve && !is_current(&approval, &chain) {
+            return Err(
+                Code::Conflict.because("the grant was withdrawn or changed after this was asked")
+            );
+        }
+        let (decision, kind) = if approve {
+            (ApprovalState::Approved, EventKind::ApprovalApproved)
+        } else {
+            (ApprovalState::Denied, EventKind::ApprovalDenied)
+        };
+        approval.decision = decision;
+        tx.put_approval(&approval);
+        tx.record(Event::about(kind, &chain, now).service(&approval.service));
+    }
+    tx.commit().await?;
+    Ok(approval)
+}

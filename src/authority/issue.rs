@@ -1,0 +1,408 @@
+//! Making tokens for a delegation. Every grant type ends here.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::begin;
+use crate::app::App;
+use crate::clock::Seconds;
+use crate::error::{Code, Error, Result};
+use crate::grant::chain::{Actors, at_service};
+use crate::grant::policy::TokenFormat;
+use crate::grant::token::{Binding, Minted};
+use crate::grant::{
+    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Origin, PersonId, Policy,
+    Service, Token, TokenKey, TokenKind,
+};
+use crate::jose::Thumbprint;
+use crate::jose::dpop::Proof;
+use crate::store::{Read, Tx, delegations};
+use crate::terms::{self, Entry, Requested};
+use crate::wire::Refused;
+
+/// What every request for an agent's token may say.
+pub struct Asked<'a> {
+    pub agent: &'a Agent,
+    /// Verified, and not yet spent.
+    pub proof: Option<&'a Proof>,
+    pub resource: Option<&'a str>,
+    pub scope: Option<&'a str>,
+    /// To hold less than the delegation does.
+    pub details: Option<Requested>,
+    pub now: Timestamp,
+}
+
+impl Asked<'_> {
+    pub fn key(&self) -> Option<Thumbprint> {
+        self.proof.map(Proof::key)
+    }
+}
+
+/// A token response.
+#[derive(Serialize)]
+pub struct Issued {
+    pub access_token: String,
+    pub token_type: &'static str,
+    pub expires_in: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh_token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issued_token_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_id: Option<GrantId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegation_id: Option<DelegationId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub authorization_details: Vec<Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Vec<Refused>>,
+}
+
+impl Issued {
+    pub(super) fn new(
+        text: String,
+        token: &Token,
+        chain: Option<&Chain>,
+        entries: Vec<Entry>,
+    ) -> Self {
+        Self {
+            access_token: text,
+            token_type: token_type(token),
+            expires_in: token.expires_at.as_second() - token.issued_at.as_second(),
+            refresh_token: None,
+            issued_token_type: None,
+            scope: chain.and_then(|chain| chain.grant.scope.clone()),
+            grant_id: chain.map(|chain| chain.grant.id),
+            delegation_id: token.delegation,
+            authorization_details: entries,
+            refused: None,
+        }
+    }
+}
+
+pub fn token_type(token: &Token) -> &'static str {
+    match (token.kind, token.binding) {
+        (TokenKind::Handoff, _) => "N_A",
+        (_, Binding::Bearer) => "Bearer",
+        (_, Binding::Key(_) | Binding::Client) => "DPoP",
+    }
+}
+
+/// What an access token says, as a JWT and when it is introspected.
+#[derive(Serialize)]
+pub struct Claims<'a> {
+    iss: &'a str,
+    sub: PersonId,
+    aud: &'a str,
+    client_id: &'a str,
+    iat: i64,
+    exp: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jti: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<&'a str>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        serialize_with = "confirmation"
+    )]
+    cnf: Option<Thumbprint>,
+    act: Actors<'a>,
+    grant_id: GrantId,
+    delegation_id: DelegationId,
+    authorization_details: &'a [Cow<'a, Entry>],
+}
+
+fn confirmation<S: Serializer>(key: &Option<Thumbprint>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([("jkt", key)])
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(
+        issuer: &'a str,
+        token: &'a Token,
+        chain: &'a Chain,
+        entries: &'a [Cow<Entry>],
+    ) -> Self {
+        Self {
+            iss: issuer,
+            sub: chain.grant.person,
+            aud: token.audience.as_deref().unwrap_or(issuer),
+            client_id: &token.client,
+            iat: token.issued_at.as_second(),
+            exp: token.expires_at.as_second(),
+            jti: None,
+            scope: chain.grant.scope.as_deref(),
+            cnf: token.binding.key(),
+            act: Actors(&chain.leaf().actors),
+            grant_id: chain.grant.id,
+            delegation_id: chain.leaf().id(),
+            authorization_details: entries,
+        }
+    }
+}
+
+/// The access token that an exchange starts from.
+pub(super) struct Subject {
+    pub key: TokenKey,
+    pub expires_at: Timestamp,
+}
+
+/// Issues an access token for the leaf of `chain`, which the caller has shown that the agent holds.
+/// With `asked.details` or a `subject`, the token is for a new child that holds what was asked.
+///
+/// `ended` is the code for a delegation that has nothing left; it differs by grant type.
+pub(super) async fn access_token(
+    app: &App,
+    tx: &mut Tx,
+    chain: &Chain,
+    asked: &Asked<'_>,
+    subject: Option<Subject>,
+    ended: Code,
+) -> Result<Issued> {
+    let (policy, now) = (tx.policy().clone(), asked.now);
+    check_scope(&chain.grant, asked.scope)?;
+    let mut entries = chain.held(&policy, now);
+    if entries.is_empty() {
+        return Err(nothing_left(ended));
+    }
+    let named = asked
+        .resource
+        .map(|resource| audience(&policy, resource))
+        .transpose()?;
+    if let Some(service) = named {
+        entries = cut_to(entries, service)?;
+    }
+    if let Some(details) = &asked.details {
+        let parent: Vec<_> = entries.into_iter().map(Cow::into_owned).collect();
+        entries = terms::narrow(&parent, details, now)?
+            .into_iter()
+            .map(Cow::Owned)
+            .collect();
+    }
+    let service = named.map_or_else(|| only_audience(&policy, &entries), Ok)?;
+    let entries = cut_to(entries, service)?;
+    let binding = match asked.key() {
+        Some(key) => Binding::Key(key),
+        None if chain.allows_bearer(service, &policy) => Binding::Bearer,
+        None => return Err(proof_required()),
+    };
+
+    let latest = now.plus(app.config.access_token_seconds);
+    let ends = entries
+        .iter()
+        .map(|entry| entry.expires_at())
+        .chain(subject.as_ref().map(|s| s.expires_at));
+    let expires_at = ends.fold(latest, Timestamp::min).plus(0);
+    let mut holder = Cow::Borrowed(chain);
+    if asked.details.is_some() || subject.is_some() {
+        let own = entries.iter().map(|entry| Entry::clone(entry)).collect();
+        let child = Delegation {
+            source: subject.map(|subject| subject.key),
+            key: asked.key(),
+            ..chain.leaf().narrowed(own, expires_at, now)
+        };
+        holder = Cow::Owned(add_child(app, tx, chain, child, now).await?);
+    }
+
+    let token = Token {
+        audience: Some(service.resource.clone()),
+        ..draft(TokenKind::Access, &holder, binding, now, expires_at)
+    };
+    let mut minted = Minted::new(TokenKind::Access, Some(chain.grant.id));
+    if service.token_format == TokenFormat::Jwt {
+        let claims = Claims::new(&app.config.issuer, &token, &holder, &entries);
+        let jwt = app.sign(
+            &policy,
+            "at+jwt",
+            &Claims {
+                jti: Some(&minted.text),
+                ..claims
+            },
+            now,
+        )?;
+        minted = minted.inside(jwt);
+    }
+    tx.insert_token(minted.key, &token);
+    let entries = entries.into_iter().map(Cow::into_owned).collect();
+    Ok(Issued::new(minted.text, &token, Some(&holder), entries))
+}
+
+/// Issues a refresh token for the leaf of `chain`. `audience` is used when a refresh names none.
+pub(super) fn refresh_token(
+    tx: &mut Tx,
+    chain: &Chain,
+    asked: &Asked,
+    key: Option<Thumbprint>,
+    audience: Option<String>,
+) -> String {
+    let leaf = chain.leaf();
+    let binding = match key {
+        None => Binding::Bearer,
+        // RFC 9449 §5: a confidential client's refresh token is bound by its credentials.
+        Some(_) if leaf.origin == Origin::Consent && !asked.agent.is_public() => Binding::Client,
+        Some(key) => Binding::Key(key),
+    };
+    let token = draft(
+        TokenKind::Refresh,
+        chain,
+        binding,
+        asked.now,
+        leaf.expires_at(),
+    );
+    let minted = Minted::new(TokenKind::Refresh, Some(chain.grant.id));
+    tx.insert_token(minted.key, &Token { audience, ..token });
+    minted.text
+}
+
+/// A token with which a client calls this server as itself.
+pub async fn client_token(
+    app: &App,
+    client: &Client,
+    proof: &Proof,
+    now: Timestamp,
+) -> Result<Issued> {
+    let mut tx = begin(app, Some(proof), None).await?;
+    if tx.policy().client(client.id()).is_none() {
+        return Err(Code::InvalidClient.because("this client has been disabled"));
+    }
+    let token = Token {
+        kind: TokenKind::Client,
+        client: client.id().to_owned(),
+        delegation: None,
+        version: 0,
+        audience: None,
+        binding: Binding::Key(proof.key()),
+        issued_at: now,
+        expires_at: now.plus(app.config.access_token_seconds),
+        rotated: false,
+    };
+    let minted = Minted::new(TokenKind::Client, None);
+    tx.insert_token(minted.key, &token);
+    tx.commit().await?;
+    Ok(Issued::new(minted.text, &token, None, Vec::new()))
+}
+
+pub(super) fn draft(
+    kind: TokenKind,
+    chain: &Chain,
+    binding: Binding,
+    issued_at: Timestamp,
+    expires_at: Timestamp,
+) -> Token {
+    Token {
+        kind,
+        client: chain.leaf().agent().to_owned(),
+        delegation: Some(chain.leaf().id()),
+        version: chain.grant.version,
+        audience: None,
+        binding,
+        issued_at,
+        expires_at,
+        rotated: false,
+    }
+}
+
+/// Adds a child under the leaf of `chain`, within the limits on a tree's size.
+pub(super) async fn add_child(
+    app: &App,
+    tx: &mut Tx,
+    chain: &Chain,
+    child: Delegation,
+    now: Timestamp,
+) -> Result<Chain> {
+    let limits = &app.config.limits;
+    let refuse = |what: String| {
+        Err(Code::InvalidRequest.because(format!("this would pass the limit of {what}")))
+    };
+    if child.path.ids().len() > limits.chain_nodes {
+        return refuse(format!("{} nodes in a chain", limits.chain_nodes));
+    }
+    if child.actors.len() > limits.hops as usize + 1 {
+        return refuse(format!("{} hops in a chain", limits.hops));
+    }
+    let mut live = chain.grant.delegations;
+    if live >= limits.delegations_per_grant {
+        live = delegations::count_live_below(tx, &chain.root().node.path, now).await?;
+    }
+    if live >= limits.delegations_per_grant {
+        return refuse(format!(
+            "{} live delegations in a grant",
+            limits.delegations_per_grant
+        ));
+    }
+    tx.update_grant(Arc::new(Grant {
+        delegations: live + 1,
+        ..Grant::clone(&chain.grant)
+    }));
+    tx.insert_delegation(&child);
+    Ok(chain.extended(child))
+}
+
+pub(super) fn audience<'a>(policy: &'a Policy, resource: &str) -> Result<&'a Arc<Service>> {
+    let unknown = || Code::InvalidTarget.because("`resource` is not a registered service");
+    policy.service_named(resource).ok_or_else(unknown)
+}
+
+pub(super) fn only_audience<'a>(
+    policy: &'a Policy,
+    entries: &[Cow<Entry>],
+) -> Result<&'a Arc<Service>> {
+    let locations: BTreeSet<_> = entries.iter().flat_map(|entry| entry.locations()).collect();
+    match Vec::from_iter(locations.into_iter().map(String::as_str))[..] {
+        [only] => audience(policy, only),
+        ref several => {
+            let fix = format!(
+                "a token is for one service; set `resource` to one of {}",
+                several.join(", ")
+            );
+            Err(Code::InvalidTarget.because(fix))
+        }
+    }
+}
+
+fn cut_to<'a>(entries: Vec<Cow<'a, Entry>>, service: &Service) -> Result<Vec<Cow<'a, Entry>>> {
+    let entries: Vec<_> = entries
+        .into_iter()
+        .filter_map(|entry| at_service(entry, service))
+        .collect();
+    if entries.is_empty() {
+        return Err(Code::InvalidTarget.because("no live entry names this `resource`"));
+    }
+    Ok(entries)
+}
+
+/// Entries, not scopes, say what a token allows. A scope can only repeat what was granted.
+fn check_scope(grant: &Grant, asked: Option<&str>) -> Result<()> {
+    let granted = || grant.scope.iter().flat_map(|scope| scope.split(' '));
+    if !asked
+        .into_iter()
+        .flat_map(scopes)
+        .all(|scope| granted().any(|held| held == scope))
+    {
+        return Err(Code::InvalidScope.because("`scope` is wider than what was granted"));
+    }
+    Ok(())
+}
+
+/// The names in a `scope`, less two that stock clients send by habit and that mean nothing here.
+pub fn scopes(scope: &str) -> impl Iterator<Item = &str> {
+    scope
+        .split(' ')
+        .filter(|name| !matches!(*name, "" | "openid" | "offline_access"))
+}
+
+pub(super) fn nothing_left(code: Code) -> Error {
+    code.because(
+        "the delegation is withdrawn, expired or completed, or a ceiling leaves it no action",
+    )
+}
+
+pub fn proof_required() -> Error {
+    Code::InvalidDpopProof.because("send a DPoP proof: tokens here are bound to a key")
+}

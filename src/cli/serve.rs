@@ -1,0 +1,43 @@
+//! `mandated serve`.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::app::App;
+use crate::server;
+
+pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
+    let listen = app.config.listen;
+    let listener = TcpListener::bind(listen).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
+    let stop = stop_on_signal()?;
+    tracing::info!(issuer = app.config.issuer, listen = %listener.local_addr()?, "serving");
+    server::serve(app.clone(), listener, stop).await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// A token that Ctrl-C or SIGTERM cancels.
+pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]
+    };
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c()?];
+
+    let stop = CancellationToken::new();
+    for mut signal in signals {
+        let stop = stop.clone();
+        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+    }
+    Ok(stop)
+}

@@ -1,0 +1,185 @@
+//! An operation that the gate let through, and the rules for what is later said about it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptId, GrantId, Path, PersonId, TokenKey};
+use crate::clock::Seconds;
+use crate::secret;
+use crate::terms::{Class, Money};
+use crate::wire::{self, AttemptState, Flag, OutcomeState, Report, Reporter};
+
+/// Seconds after which an effect must not be submitted.
+pub const SUBMIT_WITHIN: i64 = 30;
+/// Seconds without a report after which a pending effect reads as unknown.
+pub const SILENCE: i64 = 120;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub person: PersonId,
+    /// The delegations that it counts against.
+    pub path: Path,
+    pub class: Class,
+    /// See [`slot`]. Absent on a read without a key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<String>,
+    /// A digest of the whole operation, to tell a retry from a reused key.
+    pub fingerprint: String,
+    /// The token that it came with, so that a retry is known after the token's row has gone.
+    pub token: TokenKey,
+    /// What it costs, in the entry's currency: the price at the gate until a total is confirmed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Money>,
+    /// As stored. [`Attempt::shown`] accounts for the time that has passed.
+    pub record: wire::Attempt,
+}
+
+/// Names one service's use of one idempotency key in one grant.
+pub fn slot(grant: GrantId, service: &str, key: &str) -> String {
+    secret::digest(format!("{grant}\n{service}\n{key}"))
+}
+
+/// A statement about an outcome, checked.
+#[derive(Debug, Clone)]
+pub struct Settlement {
+    pub by: Reporter,
+    pub state: OutcomeState,
+    pub reference: Option<String>,
+    pub total: Option<Money>,
+    pub reversible_until: Option<Timestamp>,
+    pub reason: Option<String>,
+}
+
+impl Attempt {
+    /// Silence never reads as failed or as booked.
+    pub fn state(&self, now: Timestamp) -> AttemptState {
+        match self.record.state {
+            AttemptState::Pending if now >= self.record.created_at.plus(SILENCE) => {
+                AttemptState::Unknown
+            }
+            state => state,
+        }
+    }
+
+    pub fn is_unsettled(&self) -> bool {
+        matches!(
+            self.record.state,
+            AttemptState::Pending | AttemptState::Unknown
+        )
+    }
+
+    pub fn shown(&self, now: Timestamp) -> wire::Attempt {
+        wire::Attempt {
+            state: self.state(now),
+            ..self.record.clone()
+        }
+    }
+
+    /// What it takes from `limits.total`, in minor units. A hold takes nothing.
+    pub fn charge(&self) -> i64 {
+        match self.class {
+            Class::Read | Class::Prepare => 0,
+            Class::Commit | Class::Reverse => self.price.map_or(0, |price| price.minor()),
+        }
+    }
+
+    /// The attempt after a statement about it, or `None` if that tells nothing new.
+    ///
+    /// States only move forward, so a late or repeated statement is harmless. A repeat may add what
+    /// the first left out, and may raise the total.
+    pub fn settled(&self, said: &Settlement, now: Timestamp) -> Option<Self> {
+        let state = match said.state {
+            OutcomeState::Unknown => AttemptState::Unknown,
+            OutcomeState::Failed => AttemptState::Failed,
+            OutcomeState::Confirmed => AttemptState::Confirmed,
+        };
+        if !self.class.is_effect() || state < self.record.state {
+            return None;
+        }
+        let advances = state > self.record.state;
+        let mut next = self.clone();
+        let record = &mut next.record;
+        record.state = state;
+        record.written_off &= !advances;
+        if said.reference.is_some() && (advances || record.reference.is_none()) {
+            record.reference.clone_from(&said.reference);
+        }
+        record.reversible_until = record.reversible_until.or(said.reversible_until);
+        if state == AttemptState::Confirmed {
+            if self.record.state == AttemptState::Failed {
+                next.flag(Flag::ConfirmedAfterFailed);
+            }
+            if let Some(total) = said.total {
+                next.confirm_total(total, advances);
+            }
+        }
+        if next.record == self.record {
+            return None;
+        }
+        if advances {
+            let (by, reason) = (said.by, said.reason.clone());
+            next.record.reports.push(Report {
+                by,
+                state: said.state,
+                at: now,
+                reason,
+            });
+        }
+        Some(next)
+    }
+
+    /// The attempt once its person has stopped waiting. `None` unless it is unknown and blocking.
+    pub fn written_off(&self, now: Timestamp) -> Option<Self> {
+        if self.state(now) != AttemptState::Unknown || self.record.written_off {
+            return None;
+        }
+        let mut next = self.clone();
+        next.record.state = AttemptState::Unknown;
+        next.record.written_off = true;
+        let (by, state) = (Reporter::Person, OutcomeState::Unknown);
+        next.record.reports.push(Report {
+            by,
+            state,
+            at: now,
+            reason: None,
+        });
+        Some(next)
+    }
+
+    /// The attempt with its silence recorded. `None` unless it is pending and overdue.
+    pub fn overdue(&self, now: Timestamp) -> Option<Self> {
+        let record = self.shown(now);
+        (record.state != self.record.state).then(|| Self {
+            record,
+            ..self.clone()
+        })
+    }
+
+    fn confirm_total(&mut self, total: Money, first: bool) {
+        match self.price {
+            // Money is never converted, so the price at the gate stays counted.
+            Some(price) if price.currency() != total.currency() => self.flag(Flag::OtherCurrency),
+            Some(price) if total.minor() < price.minor() && !first => return,
+            Some(price) => {
+                let reserved = self
+                    .record
+                    .reserved
+                    .as_ref()
+                    .and_then(|r| Money::try_from(r).ok());
+                if total.minor() > reserved.unwrap_or(price).minor() {
+                    self.flag(Flag::TotalAboveReserved);
+                }
+                self.price = Some(total);
+            }
+            None => {}
+        }
+        self.record.total = Some(total.into());
+    }
+
+    fn flag(&mut self, flag: Flag) {
+        if !self.record.flags.contains(&flag) {
+            self.record.flags.push(flag);
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The gate's decision: may this operation go ahead under this chain? The attempt and the dry run
+//! both ask here.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::chain::at_service;
+use super::{Chain, Policy, Service};
+use crate::terms::{Action, Checked, Class, Entry, Money};
+use crate::wire::{Next, Operation, Reason, ReasonCode, Refusal};
+
+/// An operation that fits an entry and what is left of it.
+pub struct Fit<'a> {
+    pub entry: &'a Entry,
+    pub class: Class,
+    /// Only those that were checked.
+    pub facts: Map<String, Value>,
+    pub price: Option<Money>,
+    /// It still needs the person's approval.
+    pub needs_confirmation: bool,
+}
+
+/// Everything that a decision depends on, apart from the operation.
+pub struct Context<'a> {
+    pub chain: &'a Chain,
+    pub service: &'a Service,
+    pub policy: &'a Policy,
+    /// The most operations in one grant.
+    pub max_attempts: u64,
+    pub now: Timestamp,
+}
+
+impl<'a> Context<'a> {
+    /// Gives every reason for a refusal.
+    pub fn decide(&self, operation: &Operation) -> Result<Fit<'a>, Refusal> {
+        let chain = self.chain;
+        let (entry, checked) = self.choose(operation)?;
+        let Checked {
+            mut reasons,
+            facts,
+            total,
+        } = checked;
+        let action = entry.ty().action(&operation.action);
+        let action = action.filter(|_| entry.actions().contains(&operation.action));
+
+        if chain.is_completed(entry.id()) {
+            let message = format!(
+                "`{}` is completed: all that it allows is confirmed",
+                entry.id()
+            );
+            reasons.insert(0, Reason::new(ReasonCode::Completed, message));
+        }
+        if let Some(action) = action {
+            if !chain.ceilings_allow(entry.id(), &action.name, self.policy) {
+                let message = format!("a ceiling no longer allows `{}`", action.name);
+                reasons.push(Reason::new(ReasonCode::ActionNotGranted, message));
+            }
+            self.check_limits(entry, action, total, &mut reasons);
+        }
+        match action {
+            Some(action) if reasons.is_empty() => Ok(Fit {
+                entry,
+                class: action.class,
+                facts,
+                price: total,
+                needs_confirmation: chain.needs_confirmation(entry, &action.name, self.policy),
+            }),
+            _ => {
+                let mut refusal = refuse(reasons);
+                refusal
+                    .authorization_details
+                    .extend(self.remedy(entry, operation, total, &refusal));
+                Err(refusal)
+            }
+        }
+    }
+
+    /// The first entry whose action and terms fit, or else the one that comes nearest.
+    ///
+    /// An effect stays with its entry even when that is used up or completed. Moving on to the next
+    /// would turn a retry into a second booking.
+    fn choose(&self, operation: &Operation) -> Result<(&'a Entry, Checked), Refusal> {
+        let chain = self.chain;
+        let here = |entry: &&Entry| {
+            self.now < entry.expires_at()
+                && at_service(Cow::Borrowed(entry), self.service).is_some()
+        };
+        let meant = |entry: &&Entry| {
+            entry.ty().name() == operation.type_name
+                && operation.id.as_ref().is_none_or(|id| id == entry.id())
+        };
+        let usable = |entry: &Entry| chain.under_ceilings(entry, self.policy).is_some();
+        let entries = || chain.leaf().entries.iter().filter(here);
+
+        let mut nearest: Option<(usize, &Entry, Checked)> = None;
+        for entry in entries().filter(meant) {
+            let checked = entry.check(operation);
+            let is_effect = entry
+                .ty()
+                .action(&operation.action)
+                .is_some_and(|a| a.class.is_effect());
+            let lacks_action = !entry.actions().contains(&operation.action)
+                || !chain.ceilings_allow(entry.id(), &operation.action, self.policy);
+            let counts = |reason: &&Reason| !is_effect || reason.code != ReasonCode::DataNotGranted;
+            let distance = checked.reasons.iter().filter(counts).count()
+                + usize::from(!is_effect && chain.is_completed(entry.id()))
+                + usize::from(lacks_action) * 1000;
+            if distance == 0 {
+                return Ok((entry, checked));
+            }
+            if nearest.as_ref().is_none_or(|(least, ..)| distance < *least) {
+                nearest = Some((distance, entry, checked));
+            }
+        }
+        if !entries().any(usable) {
+            return Err(inactive());
+        }
+        nearest
+            .map(|(_, entry, checked)| (entry, checked))
+            .ok_or_else(|| {
+                let message =
+                    "the token has no live entry of this `type` and `id` for this service";
+                refuse(vec![Reason::new(ReasonCode::ActionNotGranted, message)])
+            })
+    }
+
+    fn check_limits(
+        &self,
+        entry: &Entry,
+        action: &Action,
+        price: Option<Money>,
+        reasons: &mut Vec<Reason>,
+    ) {
+        let chain = self.chain;
+        let mut reached = |term: &str, allowed: Value, actual: Value, message: String| {
+            reasons.push(Reason {
+                term: Some(term.to_owned()),
+                allowed: Some(allowed),
+                actual: Some(actual),
+                ..Reason::new(ReasonCode::LimitReached, message)
+            });
+        };
+        let mut used_up = |term: &str, what: &str| {
+            reached(term, json!(0), json!(1), format!("no {what} left"));
+        };
+
+        let left = chain.allowance(entry);
+        let is_effect = action.class.is_effect();
+        let crowded = is_effect
+            && chain
+                .accounts(entry.id())
+                .any(|(entry, tally)| tally.open >= entry.concurrent());
+        let blocked = is_effect && chain.root().ledger.of(entry.id()).is_blocked(self.now);
+        if left.calls == Some(0) {
+            used_up("limits.calls", "calls are");
+        }
+        if is_effect && left.attempts == Some(0) {
+            used_up("limits.attempts", "attempts are");
+        }
+        if is_effect && left.count.get(&action.name).is_none_or(|left| *left == 0) {
+            used_up("limits.count", &format!("`{}` is", action.name));
+        }
+        if crowded && !blocked {
+            used_up("limits.concurrent", "room for another pending effect is");
+        }
+        if chain.root().ledger.calls() >= self.max_attempts {
+            let what = format!(
+                "room under the limit of {} attempts a grant is",
+                self.max_attempts
+            );
+            used_up("attempts_per_grant", &what);
+        }
+        if let (Some(price), Some(left)) = (price, chain.money_left(entry))
+            && price.currency() == left.currency()
+            && price.minor() > left.minor()
+        {
+            let message = format!("it costs {price}, and {left} is left");
+            reached("limits.total", json!(left), json!(price), message);
+        }
+        if blocked || crowded {
+            let message = if blocked {
+                "the outcome of an earlier attempt is unknown; its service must settle it first"
+            } else {
+                "an earlier attempt is still pending; wait for its outcome"
+            };
+            reasons.push(Reason::new(ReasonCode::AttemptUnresolved, message));
+        }
+    }
+
+    /// The entry that the agent should ask its person for, where asking can help.
+    fn remedy(
+        &self,
+        entry: &Entry,
+        operation: &Operation,
+        price: Option<Money>,
+        refusal: &Refusal,
+    ) -> Option<Value> {
+        if matches!(refusal.next, Next::Wait | Next::Stop) {
+            return None;
+        }
+        let mut wanted = entry.at(&self.service.resource).widened_for(operation)?;
+        // What was used stays used, so the new limits must cover that and this operation.
+        let used = self.chain.root().ledger.of(entry.id());
+        for reason in &refusal.reasons {
+            let (pointer, needed) = match (reason.code, reason.term.as_deref()) {
+                (ReasonCode::LimitReached, Some("limits.count")) => {
+                    let action = &operation.action;
+                    (
+                        format!("/limits/count/{action}"),
+                        json!(used.held(action) + 1),
+                    )
+                }
+                (ReasonCode::LimitReached, Some("limits.calls")) => {
+                    ("/limits/calls".to_owned(), json!(used.calls + 1))
+                }
+                (ReasonCode::LimitReached, Some("limits.attempts")) => {
+                    ("/limits/attempts".to_owned(), json!(used.attempts + 1))
+                }
+                (ReasonCode::LimitReached, Some("limits.total")) => {
+                    let price = price?;
+                    let total =
+                        Money::new(price.currency(), price.minor().saturating_add(used.spent));
+                    ("/limits/total".to_owned(), json!(total))
+                }
+                _ => continue,
+            };
+            *wanted.pointer_mut(&pointer)? = needed;
+        }
+        // A ceiling or the server's own limit refused it, and no amendment lifts those.
+        (wanted != json!(entry.at(&self.service.resource))).then_some(wanted)
+    }
+}
+
+/// The refusal of a token that does not count here. It tells nothing else.
+pub fn inactive() -> Refusal {
+    refuse(vec![Reason::new(
+        ReasonCode::InactiveToken,
+        "the token is not active at this service",
+    )])
+}
+
+/// A refusal whose next step is the one that the most stubborn of its reasons calls for.
+pub fn refuse(reasons: Vec<Reason>) -> Refusal {
+    let step = |reason: &Reason| match (reason.code, reason.term.as_deref()) {
+        (ReasonCode::InactiveToken | ReasonCode::Completed, _) => (0, Next::Stop),
+        (ReasonCode::LimitReached, Some("attempts_per_grant")) => (0, Next::Stop),
+        (ReasonCode::ActionNotGranted, _) => (1, Next::AskPerson),
+        (ReasonCode::AttemptUnresolved, _) => (2, Next::Wait),
+        (ReasonCode::LimitReached, Some("limits.concurrent" | "inbox")) => (2, Next::Wait),
+        (ReasonCode::LimitReached, Some("limits.total")) => (4, Next::ChangeOperation),
+        (ReasonCode::LimitReached, _) => (3, Next::AskPerson),
+        (
+            ReasonCode::BadProof
+            | ReasonCode::TermViolated
+            | ReasonCode::MissingFact
+            | ReasonCode::InconsistentFacts
+            | ReasonCode::DataNotGranted,
+            _,
+        ) => (4, Next::ChangeOperation),
+        (ReasonCode::ApprovalRequired, _) => (5, Next::AskPerson),
+    };
+    let next = reasons.iter().map(step).min_by_key(|(rank, _)| *rank);
+    let next = next.map_or(Next::Stop, |(_, next)| next);
+    Refusal {
+        reasons,
+        next,
+        authorization_details: Vec::new(),
+    }
+}

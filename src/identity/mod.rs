@@ -1,0 +1,8 @@
+//! Who is calling: people, agents and services.
+
+pub mod client;
+pub mod holder;
+pub mod password;
+pub mod proof;
+pub mod session;
+pub mod throttle;

@@ -1,0 +1,59 @@
+//! Limits on guessing, shared by every node through the store.
+
+use std::net::IpAddr;
+
+use crate::app::App;
+use crate::clock::Seconds;
+use crate::error::{Code, Result};
+use crate::secret;
+use crate::store::sessions;
+
+/// So many failures of one subject within a window.
+pub struct Throttle {
+    subject: String,
+    most: i64,
+    seconds: i64,
+}
+
+impl Throttle {
+    /// `subject` is stored only as a digest, since people type passwords into name fields.
+    pub fn new(subject: &str, most: i64, seconds: i64) -> Self {
+        Self {
+            subject: secret::digest(subject),
+            most,
+            seconds,
+        }
+    }
+}
+
+/// What counts as one source. Whoever has one IPv6 address has its whole /64.
+pub fn network(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(v6) => IpAddr::V6((v6.to_bits() >> 64 << 64).into()),
+        v4 => v4,
+    }
+}
+
+/// `TooManyRequests` if any of `throttles` is used up.
+pub async fn check(app: &App, throttles: &[Throttle]) -> Result<()> {
+    let (mut db, now) = (app.store.read().await?, app.clock.now());
+    for throttle in throttles {
+        if let Some((failures, until)) = sessions::failures(&mut db, &throttle.subject, now).await?
+            && failures >= throttle.most
+        {
+            let minutes = (until.as_second() - now.as_second() + 59) / 60;
+            let unit = if minutes == 1 { "minute" } else { "minutes" };
+            return Err(Code::TooManyRequests
+                .because(format!("Too many tries. Try again in {minutes} {unit}.")));
+        }
+    }
+    Ok(())
+}
+
+pub async fn count_failure(app: &App, throttles: &[Throttle]) -> Result<()> {
+    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    for throttle in throttles {
+        tx.count_failure(&throttle.subject, now, now.plus(throttle.seconds));
+    }
+    Ok(tx.commit().await?)
+}

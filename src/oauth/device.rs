@@ -1,0 +1,57 @@
+//! The device authorization endpoint (RFC 8628).
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::json;
+
+use super::{DEVICE, ask};
+use crate::authority::consent::{self, REQUEST_LIFE};
+use crate::error::Result;
+use crate::grant::request::{Flow, Poll};
+use crate::identity::client;
+use crate::identity::proof::{self, Target};
+use crate::secret;
+use crate::web::{self, Form, State};
+
+pub async fn handle(app: State, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let (form, now) = (
+        Form::read(&app, &head.headers, body).await?,
+        app.clock.now(),
+    );
+    let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let agent = client::as_agent(client)?;
+    let proof = proof::verified(&app, &head.headers, Target::post(DEVICE), None, now)?;
+
+    let poll = Poll::default();
+    let blank = ask::blank(
+        &agent,
+        Flow::Device {
+            user_code: consent::new_user_code(),
+            poll,
+        },
+        now,
+    );
+    let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
+    let device_code = secret::text();
+    let request = consent::open(&app, &agent, request, Some(&device_code), proof.as_ref()).await?;
+
+    let user_code = spaced_user_code(request.user_code().unwrap_or_default());
+    let page = app.config.url("/device");
+    let answer = json!({
+        "device_code": device_code,
+        "verification_uri_complete": format!("{page}?user_code={user_code}"),
+        "verification_uri": page,
+        "user_code": user_code,
+        "expires_in": REQUEST_LIFE,
+        "interval": poll.interval,
+    });
+    Ok(web::json(StatusCode::OK, &answer))
+}
+
+/// A stored user code as people see it: `BCDF-GHJK`.
+pub fn spaced_user_code(code: &str) -> String {
+    code.split_at_checked(4)
+        .map_or(code.to_owned(), |(first, last)| format!("{first}-{last}"))
+}

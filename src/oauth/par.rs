@@ -1,0 +1,45 @@
+//! Pushed authorization requests (RFC 9126).
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::json;
+
+use super::{PAR, ask, authorize};
+use crate::authority::consent;
+use crate::error::{Code, Result};
+use crate::grant::request::Flow;
+use crate::identity::client;
+use crate::identity::proof::{self, Target};
+use crate::secret;
+use crate::web::{self, Form, State};
+
+pub const REQUEST_URI: &str = "urn:ietf:params:oauth:request_uri:";
+/// Seconds in which the link must first be opened; FAPI 2.0 §5.3.2.2 allows under 600. The page
+/// that it leads to waits longer.
+pub const PUSHED_LIFE: i64 = 590;
+
+pub async fn handle(app: State, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let (form, now) = (
+        Form::read(&app, &head.headers, body).await?,
+        app.clock.now(),
+    );
+    let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let agent = client::as_agent(client)?;
+    form.require("client_id")?;
+    if form.get("request_uri")?.is_some() {
+        return Err(Code::InvalidRequest.because("a pushed request cannot hold a `request_uri`"));
+    }
+    let redirect = authorize::redirect(&agent, &form)?;
+    authorize::check_code_flow(&form)?;
+    let proof = proof::verified(&app, &head.headers, Target::post(PAR), None, now)?;
+
+    let blank = ask::blank(&agent, Flow::Code(redirect), now);
+    let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
+    let handle = secret::text();
+    consent::open(&app, &agent, request, Some(&handle), proof.as_ref()).await?;
+    let pushed =
+        json!({"request_uri": format!("{REQUEST_URI}{handle}"), "expires_in": PUSHED_LIFE});
+    Ok(web::json(StatusCode::CREATED, &pushed))
+}

@@ -1,0 +1,17 @@
+//! Revocation (RFC 7009). A token names its own kind, so `token_type_hint` is not needed.
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+
+use crate::authority::withdraw;
+use crate::error::Result;
+use crate::identity::client;
+use crate::web::{Form, State};
+
+pub async fn handle(app: State, request: Request) -> Result<StatusCode> {
+    let (head, body) = request.into_parts();
+    let form = Form::read(&app, &head.headers, body).await?;
+    let (_, client) = client::of_form(&app, &head.headers, &form, app.clock.now()).await?;
+    withdraw::revoke(&app, client.id(), form.require("token")?).await?;
+    Ok(StatusCode::OK)
+}

@@ -1,0 +1,135 @@
+//! The token endpoint: what every grant type shares, and the way to each one's transaction.
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
+use jiff::Timestamp;
+
+use super::{TOKEN, ask, exchange};
+use crate::app::App;
+use crate::authority::issue::{self, Asked, Issued};
+use crate::authority::redeem::{self, CodeGrant, Polled};
+use crate::error::{Code, Result};
+use crate::grant::Client;
+use crate::identity::client;
+use crate::identity::proof::{self, Target};
+use crate::jose::dpop::Proof;
+use crate::web::{self, Form, State};
+use crate::wire;
+
+pub const GRANT_TYPES: [&str; 6] = [
+    "authorization_code",
+    "refresh_token",
+    "client_credentials",
+    wire::TOKEN_EXCHANGE,
+    wire::DEVICE_CODE,
+    wire::CIBA,
+];
+
+pub async fn handle(app: State, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let (form, now) = (
+        Form::read(&app, &head.headers, body).await?,
+        app.clock.now(),
+    );
+    if head
+        .uri
+        .query()
+        .is_some_and(|query| query.contains("client_secret="))
+    {
+        return Err(Code::InvalidRequest.because("a secret must never be in the URL"));
+    }
+    let (_, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let grant_type = form.require("grant_type")?;
+    if !GRANT_TYPES.contains(&grant_type) {
+        return Err(
+            Code::UnsupportedGrantType.because(format!("use one of {}", GRANT_TYPES.join(", ")))
+        );
+    }
+    let proof = proof::verified(&app, &head.headers, Target::post(TOKEN), None, now)?;
+    let mut resources = form.all("resource");
+    let resource = resources.next();
+    if resources.any(|other| Some(other) != resource) {
+        return Err(Code::InvalidTarget.because("a token is for one service; send one `resource`"));
+    }
+    if grant_type == "client_credentials" {
+        let issued = client_credentials(&app, &client, &form, resource, proof, now).await?;
+        return Ok(web::json(StatusCode::OK, &issued));
+    }
+
+    let agent = client::as_agent(client)?;
+    let (scope, details) = (form.get("scope")?, ask::details(&app, &form)?);
+    let asked = Asked {
+        agent: &agent,
+        proof: proof.as_ref(),
+        resource,
+        scope,
+        details,
+        now,
+    };
+    // Boxed, so that a request carries the state of its own grant type and not of all.
+    let issued = match grant_type {
+        "authorization_code" => {
+            let (verifier, redirect_uri) = (form.get("code_verifier")?, form.get("redirect_uri")?);
+            let sent = CodeGrant {
+                code: form.require("code")?,
+                verifier,
+                redirect_uri,
+            };
+            Box::pin(redeem::code(&app, asked, sent)).await?
+        }
+        "refresh_token" => {
+            Box::pin(redeem::refresh(&app, asked, form.require("refresh_token")?)).await?
+        }
+        wire::DEVICE_CODE => {
+            Box::pin(redeem::poll(
+                &app,
+                asked,
+                Polled::Device,
+                form.require("device_code")?,
+            ))
+            .await?
+        }
+        wire::CIBA => {
+            Box::pin(redeem::poll(
+                &app,
+                asked,
+                Polled::Ciba,
+                form.require("auth_req_id")?,
+            ))
+            .await?
+        }
+        _ => Box::pin(exchange::grant(&app, asked, &form)).await?,
+    };
+    Ok(web::json(StatusCode::OK, &issued))
+}
+
+/// A client's token for this server's own APIs. Authority over anything else comes only from a person.
+async fn client_credentials(
+    app: &App,
+    client: &Client,
+    form: &Form,
+    resource: Option<&str>,
+    proof: Option<Proof>,
+    now: Timestamp,
+) -> Result<Issued> {
+    if matches!(client, Client::Agent(agent) if agent.is_public()) {
+        return Err(Code::UnauthorizedClient.because("a public agent has no credentials"));
+    }
+    if form.get("authorization_details")?.is_some() {
+        return Err(Code::InvalidAuthorizationDetails
+            .because("only a person can grant entries; ask for consent"));
+    }
+    if form
+        .get("scope")?
+        .is_some_and(|scope| issue::scopes(scope).next().is_some())
+    {
+        return Err(Code::InvalidScope.because("a client-credentials token has no scope"));
+    }
+    if resource.is_some_and(|resource| resource.trim_end_matches('/') != app.config.url("")) {
+        return Err(
+            Code::InvalidTarget.because("a client-credentials token is for this server only")
+        );
+    }
+    issue::client_token(app, client, &proof.ok_or_else(issue::proof_required)?, now).await
+}

@@ -1,0 +1,40 @@
+//! Background work. Every node runs all of it, and no promise depends on its being prompt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::webhook;
+use crate::app::App;
+use crate::authority::settle;
+use crate::error::Result;
+
+pub(super) async fn run(app: Arc<App>, stop: CancellationToken) {
+    let all = async {
+        tokio::join!(
+            every(15, "clean-up", || clean_up(&app)),
+            every(5, "marking silence", || settle::mark_overdue(&app)),
+            webhook::run(&app),
+        )
+    };
+    stop.run_until_cancelled(all).await;
+}
+
+/// Deletes what has expired.
+pub async fn clean_up(app: &App) -> Result<()> {
+    Ok(app.store.clean_up(app.clock.now()).await?)
+}
+
+pub(super) async fn every<F: Future<Output = Result<()>>>(
+    seconds: u64,
+    job: &str,
+    work: impl Fn() -> F,
+) {
+    loop {
+        if let Err(error) = work().await {
+            tracing::warn!(job, %error, "background work failed, and will be tried again");
+        }
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+    }
+}

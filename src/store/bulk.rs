@@ -1,0 +1,59 @@
+//! Many rows in one statement. The number of statements, not of rows, is what a commit costs.
+
+use sqlx::AssertSqlSafe;
+
+use super::Result;
+use super::db::{Arg, Conn, Row};
+
+/// SQLite prepares a statement for each power of two up to this.
+const MOST_ROWS: usize = 64;
+
+/// `INSERT INTO {into} … {tail}`.
+pub struct Insert {
+    pub into: &'static str,
+    pub tail: &'static str,
+}
+
+impl Insert {
+    /// Inserts `rows`, no two of which have the same key, and gives what `tail` returns.
+    pub async fn run(&self, conn: &mut Conn, mut rows: Vec<Vec<Arg>>) -> Result<Vec<Row>> {
+        let Self { into, tail } = self;
+        let mut returned = Vec::new();
+        while let Some(first) = rows.first() {
+            let (source, args) = if conn.is_sqlite() {
+                let row = format!("({}?)", "?,".repeat(first.len() - 1));
+                let count = 1 << rows.len().min(MOST_ROWS).ilog2();
+                let values = vec![row; count].join(",");
+                (
+                    format!("VALUES {values}"),
+                    rows.drain(..count).flatten().collect(),
+                )
+            } else {
+                let names: Vec<_> = (1..=first.len()).map(|n| format!("${n}")).collect();
+                let source = format!("SELECT * FROM unnest({})", names.join(","));
+                (source, columns(std::mem::take(&mut rows)))
+            };
+            let sql = AssertSqlSafe(format!("INSERT INTO {into} {source} {tail}"));
+            returned.extend(conn.fetch(sql, args).await?);
+        }
+        Ok(returned)
+    }
+}
+
+fn columns(rows: Vec<Vec<Arg>>) -> Vec<Arg> {
+    let empty = |value: &Arg| match value {
+        Arg::Int(_) => Arg::Ints(Vec::new()),
+        _ => Arg::Texts(Vec::new()),
+    };
+    let mut columns: Vec<_> = rows.first().into_iter().flatten().map(empty).collect();
+    for row in rows {
+        for pair in columns.iter_mut().zip(row) {
+            match pair {
+                (Arg::Ints(column), Arg::Int(value)) => column.push(value),
+                (Arg::Texts(column), Arg::Text(value)) => column.push(value),
+                _ => unreachable!("one function makes all the rows of a table"),
+            }
+        }
+    }
+    columns
+}

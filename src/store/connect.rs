@@ -1,0 +1,135 @@
+//! Opening a database: durable settings, and the migrations.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection};
+
+use super::Result;
+use super::db::{PATIENCE, Pool};
+
+/// The reader and the writer keep one each. The rest serve pages and reports.
+const CONNECTIONS: u32 = 8;
+
+/// Which database to use.
+#[derive(Clone)]
+pub enum Location {
+    Sqlite(PathBuf),
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl Location {
+    /// Reads a `sqlite://` path, which is relative to `folder`, or a `postgres://` URL.
+    pub fn parse(url: &str, folder: &Path) -> std::result::Result<Self, String> {
+        if let Some(path) = url
+            .strip_prefix("sqlite://")
+            .or(url.strip_prefix("sqlite:"))
+        {
+            if path.is_empty() || path.contains(":memory:") || path.contains('?') {
+                return Err("name a file and no options, as in \"sqlite://mandated.db\"".into());
+            }
+            return Ok(Self::Sqlite(folder.join(path)));
+        }
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err("write \"sqlite://FILE\" or \"postgres://USER@HOST/DATABASE\"".into());
+        }
+        let options: PgConnectOptions = url.parse().map_err(|error| format!("{error}"))?;
+        let host = options.get_host().trim_matches(['[', ']']);
+        let local = options.get_socket().is_some()
+            || host.starts_with('/')
+            || host == "localhost"
+            || host
+                .parse()
+                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        // The driver's default, `prefer`, accepts any certificate or none.
+        let unstated =
+            matches!(options.get_ssl_mode(), PgSslMode::Prefer) && !url.contains("=prefer");
+        let options = match (unstated, local) {
+            (true, true) => options.ssl_mode(PgSslMode::Disable),
+            (true, false) => options.ssl_mode(PgSslMode::VerifyFull),
+            (false, _) => options,
+        };
+        Ok(Self::Postgres(Box::new(options)))
+    }
+}
+
+pub(super) async fn open(location: &Location) -> Result<Pool> {
+    Ok(match location {
+        Location::Sqlite(path) => sqlite(path).await?,
+        Location::Postgres(options) => postgres(options).await?,
+    })
+}
+
+async fn sqlite(path: &Path) -> sqlx::Result<Pool> {
+    // SQLite gives its other files this one's permissions. The lock keeps two processes that start
+    // together from migrating twice; it is on a file of its own, because closing any handle of the
+    // database would drop the locks that SQLite holds.
+    if !path.try_exists()? {
+        crate::secret::create_file(path, b"")
+            .or_else(|error| path.try_exists()?.then_some(()).ok_or(error))?;
+    }
+    let lock = std::fs::File::create(path.with_added_extension("lock"))?;
+    let lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock));
+    let _lock = lock.await.map_err(std::io::Error::other)??;
+
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("fullfsync", "on")
+        .pragma("wal_autocheckpoint", "8192")
+        .pragma("journal_size_limit", "67108864")
+        .pragma("temp_store", "memory")
+        .busy_timeout(PATIENCE)
+        .statement_cache_capacity(256)
+        .row_buffer_size(1024)
+        .disable_statement_logging();
+    let mut conn = options.connect().await?;
+    sqlx::migrate!("migrations/sqlite")
+        .run_direct(None, &mut conn, false)
+        .await?;
+    conn.close().await?;
+    let pool = SqlitePoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(PATIENCE)
+        .idle_timeout(Duration::from_secs(60))
+        .test_before_acquire(false);
+    Ok(Pool::Sqlite(pool.connect_lazy_with(options)))
+}
+
+/// A database that acknowledges before it flushes would lose withdrawals, so `off` is overridden.
+/// A node that hangs while it holds the write lock is cut off, so that the others go on.
+const POSTGRES_SESSION: &str = "
+    SET lock_timeout = '2s';
+    SET idle_in_transaction_session_timeout = '10s';
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+async fn postgres(options: &PgConnectOptions) -> sqlx::Result<Pool> {
+    let options = options
+        .clone()
+        .statement_cache_capacity(256)
+        .disable_statement_logging();
+    let mut conn = options.connect().await?;
+    // The migrator holds an advisory lock, so nodes that start together migrate once.
+    sqlx::migrate!("migrations/postgres")
+        .run_direct(None, &mut conn, false)
+        .await?;
+    conn.close().await?;
+    let pool = PgPoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(PATIENCE)
+        .idle_timeout(Duration::from_secs(60))
+        .after_connect(|conn, _| {
+            Box::pin(async move {
+                sqlx::raw_sql(POSTGRES_SESSION)
+                    .execute(conn)
+                    .await
+                    .map(drop)
+            })
+        });
+    Ok(Pool::Postgres(pool.connect_lazy_with(options)))
+}

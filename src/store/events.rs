@@ -1,0 +1,66 @@
+//! The audit trail, and the webhook messages that are written with it.
+
+use jiff::Timestamp;
+
+use super::bulk::Insert;
+use super::db::{Arg, Row, args};
+use super::{Read, Result, Tx};
+use crate::grant::{Event, EventId};
+
+static EVENTS: Insert = Insert {
+    into: "events (id, at, record)",
+    tail: "",
+};
+static OUTBOX: Insert = Insert {
+    into: "outbox (id, due_at, tries, event)",
+    tail: "",
+};
+
+/// A webhook message that is not yet delivered.
+#[derive(Debug, Clone)]
+pub struct Message {
+    pub event: Event,
+    pub tries: i64,
+}
+
+/// The messages whose time has come, oldest first.
+pub async fn due(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<Message>> {
+    let sql = "SELECT event, tries FROM outbox WHERE due_at <= $1 ORDER BY due_at, id LIMIT $2";
+    let message = |row: &Row| {
+        Ok(Message {
+            event: row.json(0)?,
+            tries: row.int(1)?,
+        })
+    };
+    db.fetch(sql, args![now, limit])
+        .await?
+        .iter()
+        .map(message)
+        .collect()
+}
+
+impl Tx {
+    pub fn record(&mut self, event: Event) {
+        self.put(
+            &EVENTS,
+            args![Arg::text(event.id), event.at, Arg::json(&event)],
+        );
+    }
+
+    pub fn enqueue(&mut self, event: &Event) {
+        self.put(
+            &OUTBOX,
+            args![Arg::text(event.id), event.at, 0_i64, Arg::json(event)],
+        );
+    }
+
+    /// Hides a message from every node until `next`.
+    pub fn postpone(&mut self, id: EventId, tries: i64, next: Timestamp) {
+        let sql = "UPDATE outbox SET tries = $2, due_at = $3 WHERE id = $1";
+        self.execute(sql, args![Arg::text(id), tries, next]);
+    }
+
+    pub fn dequeue(&mut self, id: EventId) {
+        self.execute("DELETE FROM outbox WHERE id = $1", vec![Arg::text(id)]);
+    }
+}

@@ -1,0 +1,198 @@
+//! All SQL, each statement written once for SQLite and PostgreSQL.
+//!
+//! There are three ways in, and none can give a stale answer:
+//!
+//! - [`Store::standing`] and its kin answer from a cache, after a query that *started after the
+//!   call* has told what changed. Calls that wait together share that query.
+//! - [`Store::write`] gives a transaction. Transactions run one after another, on all nodes, so
+//!   what one reads stays true until it commits. Those that wait together share one durable commit.
+//! - [`Store::read`] gives a plain connection, for pages and reports.
+
+pub mod approvals;
+pub mod attempts;
+mod bulk;
+mod cache;
+pub mod cleanup;
+mod connect;
+mod db;
+pub mod delegations;
+pub mod events;
+pub mod grants;
+pub mod people;
+mod reader;
+pub mod registry;
+pub mod requests;
+pub mod sessions;
+pub mod tokens;
+mod tx;
+mod writer;
+
+use std::sync::Arc;
+
+pub use connect::Location;
+pub use db::{Arg, Conn, Row};
+pub use reader::Standing;
+pub use tokens::Once;
+pub use tx::{Tx, Wants};
+
+use crate::grant::{Chain, DelegationId, Policy, TokenKey};
+use crate::terms::Catalog;
+use db::Pool;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// The store could not answer. Nothing may be concluded from it, so callers get a 503.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Database(Arc<sqlx::Error>),
+    #[error("the database did not answer in time")]
+    Timeout,
+    #[error("a stored record cannot be read: {0}")]
+    Corrupt(String),
+    #[error("the store has stopped")]
+    Stopped,
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(Arc::new(error))
+    }
+}
+
+/// Where queries can run: a [`Tx`] or a [`Snapshot`].
+pub trait Read: Send {
+    fn fetch(
+        &mut self,
+        sql: &'static str,
+        args: Vec<Arg>,
+    ) -> impl Future<Output = Result<Vec<Row>>> + Send;
+
+    /// The policy as of this reading.
+    fn policy(&self) -> &Arc<Policy>;
+}
+
+pub struct Store {
+    pool: Pool,
+    catalog: Arc<Catalog>,
+    reader: reader::Reader,
+    writer: writer::Writer,
+}
+
+impl Store {
+    /// Connects, and applies any migrations that the database lacks.
+    pub async fn open(
+        location: &Location,
+        catalog: Arc<Catalog>,
+        cache_bytes: u64,
+    ) -> Result<Self> {
+        let pool = connect::open(location).await?;
+        let cache = |bytes| cache::Cache::new(catalog.clone(), bytes);
+        Ok(Self {
+            reader: reader::Reader::spawn(pool.clone(), cache(cache_bytes / 5 * 3)),
+            writer: writer::Writer::spawn(pool.clone(), cache(cache_bytes / 5 * 2)),
+            pool,
+            catalog,
+        })
+    }
+
+    /// Waits for what is under way and disconnects.
+    pub async fn close(&self) {
+        self.reader.stop();
+        self.writer.stop();
+        self.pool.close().await;
+    }
+
+    /// The current policy.
+    pub async fn policy(&self) -> Result<Arc<Policy>> {
+        Ok(self.reader.ask(None, None).await?.policy)
+    }
+
+    /// The current policy, and a token with its chain if it is known.
+    pub async fn standing(&self, token: Option<TokenKey>) -> Result<Standing> {
+        self.reader.ask(token, None).await
+    }
+
+    /// The current policy, and a delegation's chain if it is known.
+    pub async fn standing_of(&self, delegation: DelegationId) -> Result<Standing> {
+        self.reader.ask(None, Some(delegation)).await
+    }
+
+    /// Begins a transaction. Every other write waits while it is held, so hash no password, call no
+    /// network and begin no second transaction before it ends.
+    pub async fn write(&self) -> Result<Tx> {
+        self.writer.begin(Wants::default()).await
+    }
+
+    /// The same, saying what it will read, so that waiting transactions can share the queries.
+    pub async fn write_wanting(&self, wants: Wants) -> Result<Tx> {
+        self.writer.begin(wants).await
+    }
+
+    /// A connection whose every query sees what is committed when that query starts.
+    pub async fn read(&self) -> Result<Snapshot> {
+        let policy = self.policy().await?;
+        Ok(Snapshot {
+            conn: self.pool.acquire().await?,
+            policy,
+            catalog: self.catalog.clone(),
+        })
+    }
+
+    /// Reads under a policy that the caller has just been given, and takes a connection only for
+    /// as long as a query runs.
+    pub fn lazy(&self, policy: Arc<Policy>) -> impl Read + use<> {
+        Lazy {
+            pool: self.pool.clone(),
+            policy,
+        }
+    }
+}
+
+struct Lazy {
+    pool: Pool,
+    policy: Arc<Policy>,
+}
+
+impl Read for Lazy {
+    async fn fetch(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<Row>> {
+        self.pool.acquire().await?.fetch(sql, args).await
+    }
+
+    fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+}
+
+/// A connection for reading.
+pub struct Snapshot {
+    conn: Conn,
+    policy: Arc<Policy>,
+    catalog: Arc<Catalog>,
+}
+
+impl Snapshot {
+    /// Makes the queries up to [`Snapshot::thaw`] see one moment.
+    pub async fn freeze(&mut self) -> Result<()> {
+        self.conn.begin_read().await
+    }
+
+    pub async fn thaw(&mut self) -> Result<()> {
+        self.conn.commit().await
+    }
+
+    /// The chains of those `delegations` that exist, in the same order.
+    pub async fn chains(&mut self, delegations: &[DelegationId]) -> Result<Vec<Chain>> {
+        cache::uncached_chains(&mut self.conn, &self.policy, &self.catalog, delegations).await
+    }
+}
+
+impl Read for Snapshot {
+    async fn fetch(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<Row>> {
+        self.conn.fetch(sql, args).await
+    }
+
+    fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+}
