@@ -1,1 +1,6 @@
-//! Tests through HTTP, on a real database.
+//! Tests through HTTP, on a real database: SQLite, or the PostgreSQL that `MANDATED_TEST_POSTGRES` names.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod flow;
+mod support;
