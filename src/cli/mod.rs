@@ -1,5 +1,6 @@
 //! The `mandated` command.
 
+mod demo;
 mod init;
 mod manage;
 mod receipt;
@@ -27,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try it: a throwaway server with a sample agent and hotel
+    Demo(demo::Demo),
     /// Write a commented configuration file with fresh secrets
     Init(ConfigFile),
     /// Run the server
@@ -94,6 +97,7 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Demo(demo) => demo.run().await,
         Command::Init(file) => init::run(&file.path),
         Command::Serve(file) => file.with(serve::run).await,
         Command::User(command) => command.run().await,
