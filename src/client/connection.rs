@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use super::error::is_passing;
 use super::issuer::TIMEOUT;
 use super::{Error, Issuer};
 use crate::jose::{SigningKey, assertion};
@@ -316,7 +317,7 @@ impl Answer {
 
     pub fn error(&self) -> Error {
         let body = self.parse::<ErrorBody>();
-        if self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS {
+        if is_passing(self.status) {
             let seconds = self
                 .headers
                 .get(RETRY_AFTER)

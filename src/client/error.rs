@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use reqwest::StatusCode;
+
 use crate::jose;
 use crate::wire::{Attempt, ErrorBody, Next, Problem, Refusal, Repeated, RepeatedError};
 
@@ -28,8 +30,8 @@ pub enum Error {
     /// The `Idempotency-Key` was used before, for this other operation.
     #[error("the idempotency key belongs to another operation, attempt {}", .0.attempt_id)]
     KeyConflict(Box<Attempt>),
-    /// The server is busy or cannot reach its store. Tokens are still good.
-    #[error("the server cannot answer now: {description}")]
+    /// The server or a service is busy or cut off. Tokens are still good.
+    #[error("not available now: {description}")]
     Unavailable {
         description: String,
         retry_after: Option<Duration>,
@@ -135,7 +137,21 @@ impl From<reqwest::Error> for Error {
         if let Some(url) = error.url_mut() {
             url.set_query(None);
         }
-        if error.is_builder() {
+        if let Some(status) = error.status() {
+            // From `error_for_status`, on a service's own response.
+            let description = error.to_string();
+            if is_passing(status) {
+                return Self::Unavailable {
+                    description,
+                    retry_after: None,
+                };
+            }
+            Self::Rejected {
+                status: status.as_u16(),
+                code: "http_error".into(),
+                description,
+            }
+        } else if error.is_builder() {
             let cause =
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Self::Setup(format!("the HTTP request cannot be made: {cause}"))
@@ -153,6 +169,12 @@ impl From<jose::Error> for Error {
     }
 }
 
+/// Whether the same request may well succeed later.
+pub(super) fn is_passing(status: StatusCode) -> bool {
+    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
+}
+
 fn list(items: impl Iterator<Item = String>) -> String {
-    items.collect::<Vec<_>>().join("; ")
+    let clauses = items.map(|item| item.trim_end_matches('.').to_owned());
+    clauses.collect::<Vec<_>>().join("; ")
 }

@@ -33,8 +33,8 @@ impl Mandate {
     /// Sends a request with the token for its service and a new proof.
     ///
     /// A stale token or a demand for a nonce is dealt with here, unless the body is a stream. The
-    /// gate's answers become [`Error::Refused`] and [`Error::AlreadyAttempted`]. Any other response
-    /// is the service's own and is returned, whatever its status.
+    /// gate's answers become [`Error::Refused`] and [`Error::AlreadyAttempted`], and a 401 or 503 is
+    /// an error too. Any other response is the service's own and is returned, whatever its status.
     ///
     /// ```no_run
     /// # use mandated::client::{Error, Mandate};
@@ -134,7 +134,7 @@ fn challenges(response: &Response, code: &str) -> bool {
 
 /// Turns what a service relays from the gate into errors, and leaves the rest as it came.
 async fn interpret(response: Response) -> Result<Response, Error> {
-    if !matches!(response.status().as_u16(), 401 | 403 | 409) {
+    if !matches!(response.status().as_u16(), 401 | 403 | 409 | 503) {
         return Ok(response);
     }
     let url = response.url().clone();
@@ -142,7 +142,7 @@ async fn interpret(response: Response) -> Result<Response, Error> {
     if let Some(error) = answer.gate_error() {
         return Err(error);
     }
-    if answer.status == StatusCode::UNAUTHORIZED {
+    if matches!(answer.status.as_u16(), 401 | 503) {
         return Err(answer.error());
     }
     let rebuilt = http::Response::builder()

@@ -80,7 +80,8 @@ impl Agent {
 impl Mandate {
     /// Starts a request to replace the grant's entries. Only the agent that was consented to can.
     ///
-    /// Approval yields a new `Mandate` and ends this one's tokens. Denial changes nothing.
+    /// List every entry that should remain, changed or not. Approval yields a new `Mandate` and
+    /// ends this one's tokens. Denial changes nothing.
     pub fn amend(&self, entries: impl IntoIterator<Item = Value>) -> Ask {
         let mut ask = self.agent().ask(entries);
         ask.form.push(("grant_id", self.grant_id().into()));
