@@ -85,22 +85,16 @@ impl Story {
             AttemptState::Unknown => (Mark::Unknown, "unknown"),
             AttemptState::Failed => (Mark::Stopped, "failed"),
         };
+        let Attempt { action, actor, .. } = attempt;
+        let what = if action == "book" { "booking" } else { action };
         let reference = attempt
             .reference
-            .as_ref()
+            .iter()
             .map(|reference| format!(" as {reference}"));
-        let total = attempt
-            .total
-            .as_ref()
-            .map(|total| format!(", {} {}", total.currency, total.amount));
-        let (reference, total) = (reference.unwrap_or_default(), total.unwrap_or_default());
-        self.line(
-            mark,
-            format!(
-                "A {} step by the {}: {state}{reference}{total}.",
-                attempt.action, attempt.actor
-            ),
-        );
+        let charged = attempt.total.iter().filter(|_| action == "book");
+        let charged = charged.map(|total| format!(", for {} {}", total.currency, total.amount));
+        let details: String = reference.chain(charged).collect();
+        self.line(mark, format!("A {what} by a {actor}: {state}{details}."));
     }
 }
 

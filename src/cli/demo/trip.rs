@@ -11,7 +11,7 @@ use super::hotel::{Effect, Hotel, Reservation, Room, Stay, euros};
 use super::story::{Ending, Mark, Story};
 use crate::client::{Agent, Credentials, Error, Issuer, Mandate};
 use crate::jose::{SigningKey, dpop};
-use crate::wire::{AttemptState, ProblemCode, ReasonCode};
+use crate::wire::{AttemptState, DelegationState, ProblemCode, ReasonCode};
 
 pub struct Trip {
     pub issuer: Issuer,
@@ -233,7 +233,7 @@ impl Trip {
                 .await?;
             let offer = format!("{}, EUR {} a night", room.name, room.euros);
             match verdict.reasons.first() {
-                Some(reason) => story.line(Mark::Refused, format!("{offer}: {}.", reason.message)),
+                Some(reason) => story.line(Mark::Refused, format!("{offer}. {}", reason.message)),
                 None => {
                     story.line(
                         Mark::Done,
@@ -294,7 +294,7 @@ impl Trip {
         let reason = refusal(answer, ReasonCode::TermViolated)?;
         story.line(
             Mark::Refused,
-            format!("A booker tries to book {}: {reason}.", room.name),
+            format!("A booker tries to book {}. {reason}", room.name),
         );
         story.line(
             Mark::Done,
@@ -320,13 +320,10 @@ impl Trip {
         let hold = room
             .operation(Effect::Hold, &self.stay)
             .context("the stay is not for sale")?;
-        if let Some(reason) = first.check(hold).await?.reasons.first() {
+        if !first.check(hold).await?.would_allow {
             story.line(
                 Mark::Refused,
-                format!(
-                    "This part needs a hold, which you did not allow: {}.",
-                    reason.message
-                ),
+                "This part needs a hold, which your limits do not allow.",
             );
             return Ok(());
         }
@@ -370,21 +367,17 @@ impl Trip {
         );
         let book = |booker, key| self.reserve(booker, room, Effect::Book, key);
         match tokio::join!(book(first, "book-1"), book(second, "book-2")) {
-            (Ok(Some(reference)), Err(lost @ (Error::Refused(_) | Error::Ended(_))))
-            | (Err(lost @ (Error::Refused(_) | Error::Ended(_))), Ok(Some(reference))) => {
+            (Ok(Some(reference)), Err(Error::Refused(_) | Error::Ended(_)))
+            | (Err(Error::Refused(_) | Error::Ended(_)), Ok(Some(reference))) => {
                 story.line(
                     Mark::Done,
                     format!(
                         "Both send a booking at the same moment. One is confirmed, as {reference}."
                     ),
                 );
-                let cause = refusal(Err::<(), _>(lost), ReasonCode::LimitReached);
                 story.line(
                     Mark::Refused,
-                    format!(
-                        "The other comes too late: {}.",
-                        cause.unwrap_or("the job is done".into())
-                    ),
+                    "The other comes too late. The one booking that you allowed is taken.",
                 );
                 Ok(reference)
             }
@@ -466,13 +459,17 @@ async fn receipt(planner: &Mandate, story: &mut Story) -> Result<()> {
         booked.count() == 1,
         "the receipt does not show exactly one booking"
     );
+    ensure!(
+        receipt.state == DelegationState::Completed,
+        "the grant is not completed"
+    );
     for attempt in &receipt.attempts {
         story.attempt(attempt);
     }
     let refused: u64 = receipt.refusals.iter().map(|refusal| refusal.count).sum();
     story.line(
         Mark::Refused,
-        format!("{refused} operations, each with its reasons."),
+        format!("{refused} operations that the gate turned down, each with its reasons."),
     );
     if let Some(left) = receipt
         .remaining
