@@ -12,6 +12,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::grant::Policy;
+use crate::identity::rate::Rates;
 use crate::jose::SigningKey;
 use crate::secret::{Vault, VaultError};
 use crate::store::Store;
@@ -21,6 +22,7 @@ pub struct App {
     pub store: Store,
     pub clock: Clock,
     pub vault: Vault,
+    pub rates: Rates,
     /// Turns at hashing a password. Half the cores at most, so that sign-ins cannot starve the rest.
     pub hashing: Arc<Semaphore>,
     /// The signing key that was last unsealed.
@@ -42,6 +44,7 @@ impl App {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let hashing = Arc::new(Semaphore::new(cores.div_ceil(2)));
         let app = Self {
+            rates: Rates::new(&config.rate_limits),
             config,
             store,
             clock,

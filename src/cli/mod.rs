@@ -6,13 +6,11 @@ mod manage;
 mod receipt;
 mod serve;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use crate::app::App;
 use crate::clock::Clock;
@@ -75,7 +73,7 @@ impl ConfigFile {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    start_logging(if matches!(command, Command::Serve(_)) {
+    crate::server::log::start(if matches!(command, Command::Serve(_)) {
         "warn,mandated=info"
     } else {
         "warn"
@@ -104,18 +102,5 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Agent(command) => command.run().await,
         Command::Attempt(command) => command.run().await,
         Command::Receipt(command) => command.run().await,
-    }
-}
-
-/// Lines for a person at a terminal, and JSON for anything else. `RUST_LOG` sets the level.
-fn start_logging(default: &str) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
-    let logger = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr);
-    if std::io::stderr().is_terminal() {
-        logger.init()
-    } else {
-        logger.json().flatten_event(true).init()
     }
 }

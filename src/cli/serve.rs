@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::server;
 
 pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
-    let listen = app.config.listen;
-    let listener = TcpListener::bind(listen).await;
-    let listener =
-        listener.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
+    let config = &app.config;
+    let listener = server::bind("listen", config.listen)?;
+    let is_proxied = config.issuer.starts_with("https:") && config.tls.is_none();
+    if is_proxied && config.http.trusted_proxies.is_empty() {
+        tracing::warn!(
+            "name the proxy in `http.trusted_proxies`, or all its callers share one rate limit"
+        );
+    }
     let stop = stop_on_signal()?;
-    tracing::info!(issuer = app.config.issuer, listen = %listener.local_addr()?, "serving");
+    tracing::info!(issuer = config.issuer, listen = %listener.local_addr()?, "serving");
     server::serve(app.clone(), listener, stop).await?;
     tracing::info!("stopped");
     Ok(())

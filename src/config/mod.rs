@@ -2,6 +2,7 @@
 
 mod clients;
 mod limits;
+mod serving;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use url::{Host, Url};
 
 pub use clients::{AgentSpec, ServiceSpec};
 pub use limits::Limits;
+pub use serving::{Http, Rate, RateLimits, Tls};
 
 use crate::grant::Client;
 use crate::store::Location;
@@ -26,6 +28,10 @@ pub struct Config {
     /// The one public URL, exactly as written.
     pub issuer: String,
     pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
+    pub tls: Option<Tls>,
+    pub http: Http,
+    pub rate_limits: RateLimits,
     pub database: Location,
     pub key_file: PathBuf,
     pub catalog: Arc<Catalog>,
@@ -56,6 +62,12 @@ pub struct Webhook {
 struct File {
     issuer: String,
     listen: Option<String>,
+    metrics_listen: Option<String>,
+    tls: Option<Tls>,
+    #[serde(default)]
+    http: Http,
+    #[serde(default)]
+    rate_limits: RateLimits,
     database: Option<SecretString>,
     key_file: Option<PathBuf>,
     #[serde(default)]
@@ -179,6 +191,10 @@ impl Config {
         Ok(Self {
             issuer: issuer.to_owned(),
             listen: socket_address("listen", listen)?,
+            metrics_listen: serving::metrics_listen(file.metrics_listen)?,
+            tls: file.tls.map(|t| t.checked(issuer, folder)).transpose()?,
+            http: file.http,
+            rate_limits: file.rate_limits,
             database: Location::parse(database.trim(), folder)
                 .map_err(|fix| Mistake::new("database", fix))?,
             key_file: folder.join(file.key_file.unwrap_or_else(|| "mandated.key".into())),

@@ -146,7 +146,7 @@ pub async fn authenticate(
     };
     let client = policy.client(id).ok_or_else(wrong)?;
     match (claim, &client.registration().credential) {
-        (Claim::Id(_), Credential::None) => {}
+        (Claim::Id(_), Credential::None) => return Ok(client.clone()),
         (Claim::Secret { secret, .. }, Credential::Secrets(known)) => {
             let is_known = |sent: &str| {
                 let digest = secret::digest(sent);
@@ -168,6 +168,7 @@ pub async fn authenticate(
         }
         _ => return Err(wrong()),
     }
+    app.rates.authenticated(id)?;
     Ok(client.clone())
 }
 
@@ -213,6 +214,7 @@ async fn by_token(
         .client(&token.client)
         .ok_or_else(ended)?
         .clone();
+    app.rates.authenticated(client.id())?;
     authority::begin(app, Some(&proof), None)
         .await?
         .commit()
@@ -235,6 +237,9 @@ pub async fn of_form(
     }
     let policy = app.store.policy().await?;
     let client = authenticate(app, &policy, &claim, headers, Target::post(""), now).await?;
+    if let Claim::Id(_) = claim {
+        super::rate::public_agent(app, form).await?;
+    }
     Ok((policy, client))
 }
 

@@ -4,5 +4,6 @@ pub mod client;
 pub mod holder;
 pub mod password;
 pub mod proof;
+pub mod rate;
 pub mod session;
 pub mod throttle;

@@ -56,6 +56,7 @@ async fn request(app: &App, query: &str) -> Result<Request> {
     }
 
     let redirect = redirect(agent, &form)?;
+    app.rates.anonymous()?;
     let blank = ask::blank(agent, Flow::Code(redirect), now);
     let opened = async {
         if agent.fapi {

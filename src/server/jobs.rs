@@ -28,11 +28,12 @@ pub async fn clean_up(app: &App) -> Result<()> {
 
 pub(super) async fn every<F: Future<Output = Result<()>>>(
     seconds: u64,
-    job: &str,
+    job: &'static str,
     work: impl Fn() -> F,
 ) {
     loop {
         if let Err(error) = work().await {
+            metrics::counter!("mandated_job_failures_total", "job" => job).increment(1);
             tracing::warn!(job, %error, "background work failed, and will be tried again");
         }
         tokio::time::sleep(Duration::from_secs(seconds)).await;

@@ -1,7 +1,12 @@
-//! The running server: its routes, its listener and its background work.
+//! The running server: its routes, its listeners and its background work.
 
 mod connections;
 pub mod jobs;
+pub mod log;
+mod metrics;
+mod request;
+mod tls;
+mod watchdog;
 mod webhook;
 
 use std::sync::Arc;
@@ -9,6 +14,8 @@ use std::sync::Arc;
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+pub use connections::{Role, accept, bind};
 
 use crate::app::App;
 use crate::error::{Code, Result};
@@ -22,9 +29,20 @@ pub async fn serve(
     listener: TcpListener,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let jobs = jobs::run(app.clone(), stop.clone());
-    tokio::join!(connections::accept(listener, router(app), stop), jobs);
-    Ok(())
+    let metrics = async {
+        let Some(address) = app.config.metrics_listen else {
+            return Ok(());
+        };
+        let listener = bind("metrics_listen", address)?;
+        tracing::info!(listen = %listener.local_addr()?, "serving metrics");
+        metrics::serve(&app, listener, &stop).await
+    };
+    let jobs = async {
+        jobs::run(app.clone(), stop.clone()).await;
+        Ok(())
+    };
+    let public = accept(&app, Role::Public, listener, router(app.clone()), &stop);
+    tokio::try_join!(metrics, public, jobs).map(drop)
 }
 
 fn router(app: Arc<App>) -> axum::Router {

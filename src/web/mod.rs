@@ -1,10 +1,10 @@
 //! What every HTTP edge shares: reading bodies, writing JSON, and the status of each error.
 
+pub mod current;
 mod form;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -28,8 +28,6 @@ pub type Router = axum::Router<Arc<App>>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Source(pub IpAddr);
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-
 /// A request's body, within the limits on its size and on the time that it takes to arrive.
 pub async fn body(app: &App, body: Body) -> Result<Bytes> {
     use axum::body::HttpBody;
@@ -41,7 +39,7 @@ pub async fn body(app: &App, body: Body) -> Result<Bytes> {
         return Err(too_large());
     }
     let is_sized = body.size_hint().exact().is_some();
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await {
+    match tokio::time::timeout(app.config.http.body, axum::body::to_bytes(body, limit)).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) if is_sized => Err(Code::InvalidRequest.because("the body ended early")),
         Ok(Err(_)) => Err(too_large()),

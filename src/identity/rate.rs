@@ -1,0 +1,143 @@
+//! Rate limits, counted by each node for itself in bounded memory.
+//!
+//! Strangers are counted by where they come from and never by the name that they give, and whoever
+//! shows right credentials is not counted with them. So no stranger can lock out a rightful caller.
+
+use std::convert::Infallible;
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use quick_cache::sync::Cache;
+
+use super::throttle::network;
+use crate::app::App;
+use crate::config::{Rate, RateLimits};
+use crate::error::{Code, Error, Result};
+use crate::grant::request::Stage;
+use crate::grant::token::Presented;
+use crate::store::requests::{self, By};
+use crate::web::Form;
+use crate::web::current::CURRENT;
+
+/// Callers remembered for each limit. One that is forgotten starts afresh.
+const REMEMBERED: usize = 50_000;
+
+pub struct Rates {
+    failed_authentication: Limit<IpAddr>,
+    anonymous: Limit<IpAddr>,
+    authenticated: Limit<String>,
+}
+
+impl Rates {
+    pub fn new(limits: &RateLimits) -> Self {
+        Self {
+            failed_authentication: Limit::new(
+                "failed_authentication",
+                limits.failed_authentication,
+            ),
+            anonymous: Limit::new("anonymous", limits.anonymous),
+            authenticated: Limit::new("authenticated", limits.authenticated),
+        }
+    }
+
+    /// Counts a failure that has already happened.
+    pub fn failed_authentication(&self, source: IpAddr) -> Result<()> {
+        let limit = &self.failed_authentication;
+        limit.require(limit.takes(|| Some(network(source))))
+    }
+
+    /// Counts the current request, which proves nothing about its sender and is about to write a row.
+    pub fn anonymous(&self) -> Result<()> {
+        self.anonymous.require(self.takes_anonymous())
+    }
+
+    fn takes_anonymous(&self) -> bool {
+        self.anonymous.takes(|| limited().map(network))
+    }
+
+    /// Counts the current request against the client that it has proved to be from.
+    pub fn authenticated(&self, client: &str) -> Result<()> {
+        let limit = &self.authenticated;
+        limit.require(limit.takes(|| limited().map(|_| client.to_owned())))
+    }
+}
+
+/// Counts a call in a public agent's name. Past the limit, it passes only with a token or a code.
+pub async fn public_agent(app: &App, form: &Form) -> Result<()> {
+    if app.rates.takes_anonymous() || Box::pin(shows_credential(app, form)).await? {
+        return Ok(());
+    }
+    let error = app.rates.anonymous.refusal();
+    // RFC 8628 §3.5: any other error would end the flow.
+    Err(match form.get("device_code")? {
+        Some(_) => Code::SlowDown.because(error.description),
+        None => error,
+    })
+}
+
+/// Whether the form holds something that only a person's decision can have given.
+async fn shows_credential(app: &App, form: &Form) -> Result<bool> {
+    if let Some(token) = form.get("refresh_token")?.or(form.get("subject_token")?) {
+        let key = Presented::parse(token).map(|token| token.key);
+        return Ok(app.store.standing(key).await?.token.is_some());
+    }
+    let by = match (form.get("code")?, form.get("device_code")?) {
+        (Some(code), _) => By::Code(code),
+        (None, Some(code)) => By::Handle(code),
+        (None, None) => return Ok(false),
+    };
+    let request = requests::find(&mut app.store.read().await?, by).await?;
+    Ok(request
+        .is_some_and(|request| !matches!(request.stage, Stage::Waiting | Stage::Faulty { .. })))
+}
+
+fn limited() -> Option<IpAddr> {
+    CURRENT.try_with(|current| current.limited).ok()?
+}
+
+struct Limit<K> {
+    name: &'static str,
+    /// `None` when the limit is off.
+    quota: Option<Quota>,
+    callers: Cache<K, Arc<DefaultDirectRateLimiter>>,
+}
+
+impl<K: Eq + Hash + Clone> Limit<K> {
+    fn new(name: &'static str, rate: Rate) -> Self {
+        let quota = NonZeroU32::new(rate.per_minute).map(|per_minute| {
+            let burst = NonZeroU32::new(rate.burst).unwrap_or(per_minute);
+            Quota::per_minute(per_minute).allow_burst(burst)
+        });
+        let callers = Cache::new(REMEMBERED);
+        Self {
+            name,
+            quota,
+            callers,
+        }
+    }
+
+    /// Counts one request of `caller`, if there is room for it.
+    fn takes(&self, caller: impl FnOnce() -> Option<K>) -> bool {
+        let Some((quota, caller)) = self.quota.and_then(|quota| Some((quota, caller()?))) else {
+            return true;
+        };
+        let fresh = || Ok::<_, Infallible>(Arc::new(RateLimiter::direct(quota)));
+        let Ok(limiter) = self.callers.get_or_insert_with(&caller, fresh);
+        limiter.check().is_ok()
+    }
+
+    fn require(&self, taken: bool) -> Result<()> {
+        taken.then_some(()).ok_or_else(|| self.refusal())
+    }
+
+    fn refusal(&self) -> Error {
+        let name = self.name;
+        metrics::counter!("mandated_rate_limited_total", "limit" => name).increment(1);
+        Code::TooManyRequests.because(format!(
+            "too many requests for the limit `rate_limits.{name}`; try again in a minute"
+        ))
+    }
+}

@@ -1,0 +1,124 @@
+//! What happens around every request: its source, its id, its metrics, and a 500 if it panics.
+//!
+//! This is one plain future and not a stack of layers, because introspection passes through it.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::net::{IpAddr, SocketAddr};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Instant;
+
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderMap, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tower::Service;
+use tracing::Level;
+
+use super::connections::{Peer, Role};
+use super::metrics::{self, Route};
+use crate::config::Http;
+use crate::error::Error;
+use crate::web::Source;
+use crate::web::current::{CURRENT, Current, REQUEST_ID, RequestId};
+
+pub(super) async fn answer(
+    peer: Arc<Peer>,
+    mut request: Request<Incoming>,
+) -> Result<Response, Infallible> {
+    let (site, _working) = (&peer.site, peer.activity.work());
+    let config = &site.app.config;
+    let is_timed = config.metrics_listen.is_some() || tracing::enabled!(Level::DEBUG);
+    let started = is_timed.then(Instant::now);
+    let source = match peer.is_proxy {
+        true => forwarded(&config.http, peer.address, request.headers()),
+        false => peer.address,
+    };
+    let route = match site.role {
+        Role::Public => {
+            let path = request.uri().path();
+            let path = path.strip_prefix(&site.prefix).unwrap_or(path);
+            Route::of(request.method(), path)
+        }
+        Role::Admin => Route::Admin,
+        Role::Metrics => Route::Metrics,
+    };
+    let id = RequestId::of(request.headers());
+    let current = Current {
+        id: id.clone(),
+        limited: route.may_be_limited().then_some(source),
+    };
+    request.extensions_mut().insert(Source(source));
+
+    let handling = site.router.clone().call(request);
+    let mut handling = pin!(CURRENT.scope(current, handling));
+    let handled = poll_fn(|cx| {
+        catch_unwind(AssertUnwindSafe(|| handling.as_mut().poll(cx).map(Some)))
+            .unwrap_or(Poll::Ready(None))
+    });
+    let mut response = match handled.await {
+        Some(Ok(response)) => response,
+        None => {
+            let (id, limited) = (id.clone(), None);
+            CURRENT.sync_scope(Current { id, limited }, || {
+                Error::internal("its handler panicked").into_response()
+            })
+        }
+    };
+    if is_failed_authentication(&response)
+        && let Err(error) = site.app.rates.failed_authentication(source)
+    {
+        response = error.into_response();
+    }
+
+    let id = id.into_header();
+    if let Some(took) = started.map(|started| started.elapsed()) {
+        let status = response.status().as_u16();
+        metrics::request(route, status, took);
+        // Never the path or the query: some hold codes, and some the terms of a booking.
+        tracing::debug!(
+            request_id = id.to_str().unwrap_or_default(),
+            route = route.name(),
+            status,
+            %source,
+            seconds = took.as_secs_f64(),
+            "answered"
+        );
+    }
+    response.headers_mut().insert(REQUEST_ID, id);
+    Ok(response)
+}
+
+/// Being asked for a nonce is a step of the protocol, and no failure.
+fn is_failed_authentication(response: &Response) -> bool {
+    response.status() == StatusCode::UNAUTHORIZED
+        && response.headers().contains_key(WWW_AUTHENTICATE)
+        && !response.headers().contains_key("dpop-nonce")
+}
+
+/// The nearest hop in `X-Forwarded-For` that is not a trusted proxy. Whatever stands further left
+/// was written by that hop, and proves nothing.
+fn forwarded(http: &Http, proxy: IpAddr, headers: &HeaderMap) -> IpAddr {
+    let lines = headers.get_all("x-forwarded-for").into_iter().rev();
+    let hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
+    let mut source = proxy;
+    for hop in hops.map_while(address) {
+        source = hop;
+        if !http.trusts(hop) {
+            break;
+        }
+    }
+    source
+}
+
+/// Some proxies add the port.
+fn address(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    let address = hop
+        .parse()
+        .or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()));
+    Some(address.ok()?.to_canonical())
+}
