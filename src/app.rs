@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::grant::Policy;
 use crate::identity::rate::Rates;
+use crate::identity::stranger::Fetcher;
 use crate::jose::SigningKey;
 use crate::secret::{Vault, VaultError};
 use crate::store::Store;
@@ -22,6 +23,7 @@ pub struct App {
     pub store: Store,
     pub clock: Clock,
     pub vault: Vault,
+    pub fetcher: Fetcher,
     pub rates: Rates,
     /// Turns at hashing a password. Half the cores at most, so that sign-ins cannot starve the rest.
     pub hashing: Arc<Semaphore>,
@@ -45,6 +47,7 @@ impl App {
         let hashing = Arc::new(Semaphore::new(cores.div_ceil(2)));
         let app = Self {
             rates: Rates::new(&config.rate_limits),
+            fetcher: Fetcher::new(&config.issuer),
             config,
             store,
             clock,

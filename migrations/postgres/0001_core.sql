@@ -21,6 +21,24 @@ CREATE TABLE clients (
     record TEXT NOT NULL
 );
 
+-- What the operator allows self-registered agents. With no row, there are none.
+CREATE TABLE stranger_terms (
+    id BIGINT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+-- The self-registered `clients` that count towards the cap.
+CREATE TABLE strangers (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    -- After this, a newcomer may take its place.
+    needed_until BIGINT NOT NULL,
+    forget_at BIGINT NOT NULL,
+    -- After this, its metadata document is fetched again.
+    fresh_until BIGINT
+);
+CREATE INDEX strangers_by_need ON strangers (needed_until);
+CREATE INDEX strangers_to_forget ON strangers (forget_at);
+
 CREATE TABLE types (
     digest TEXT COLLATE "C" PRIMARY KEY,
     source TEXT NOT NULL

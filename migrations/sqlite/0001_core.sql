@@ -21,6 +21,24 @@ CREATE TABLE clients (
     record TEXT NOT NULL
 );
 
+-- What the operator allows self-registered agents. With no row, there are none.
+CREATE TABLE stranger_terms (
+    id INTEGER NOT NULL PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+-- The self-registered `clients` that count towards the cap.
+CREATE TABLE strangers (
+    id TEXT NOT NULL PRIMARY KEY,
+    -- After this, a newcomer may take its place.
+    needed_until INTEGER NOT NULL,
+    forget_at INTEGER NOT NULL,
+    -- After this, its metadata document is fetched again.
+    fresh_until INTEGER
+);
+CREATE INDEX strangers_by_need ON strangers (needed_until);
+CREATE INDEX strangers_to_forget ON strangers (forget_at);
+
 CREATE TABLE types (
     digest TEXT NOT NULL PRIMARY KEY,
     source TEXT NOT NULL

@@ -44,7 +44,7 @@ pub fn validate(
                 .service_at(location)
                 .is_some_and(|service| service.accepts(ty))
         },
-        is_agent: &|id| policy.agent(id).is_some(),
+        is_agent: &|id| policy.sub_agent(id).is_some(),
         max_bytes: limits.details_bytes,
         max_entries: limits.entries,
         max_hops: limits.hops,
@@ -231,6 +231,7 @@ pub async fn approve(
     problems.extend(ceilings.flat_map(|ceiling| ceiling.problems(&entries)));
     refuse(problems)?;
 
+    super::strangers::keep(&mut tx, &request.agent, &entries);
     let hash = terms::hash(&entries);
     let (grant, kind) = match request.amends {
         None => (

@@ -68,7 +68,7 @@ pub async fn hand_off(
         ));
     }
     let delegate = policy
-        .agent(to.agent)
+        .sub_agent(to.agent)
         .ok_or_else(|| invalid("`delegate_to` is not a registered agent"))?;
     if delegate.is_public() && to.key.is_none() {
         return Err(invalid(

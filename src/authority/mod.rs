@@ -11,6 +11,7 @@ pub mod redeem;
 pub mod registry;
 pub mod settle;
 pub mod status;
+pub mod strangers;
 pub mod withdraw;
 
 use std::sync::Arc;

@@ -39,6 +39,7 @@ pub async fn apply_file(app: &App) -> Result<()> {
             stop(&mut tx, stored, Disabled::LeftFile, now).await?;
         }
     }
+    super::strangers::apply_file(app, &mut tx, now);
     for client in &app.config.clients {
         let (mut client, stored) = (client.clone(), policy.find(client.id()));
         let disabled = stored.and_then(|stored| stored.registration().disabled);

@@ -131,17 +131,29 @@ impl AgentSpec {
                 "FAPI 2.0 needs `jwks`, and no `danger_allow_bearer`",
             ));
         }
+        // FAPI 2.0 §5.3.2.2 allows http only as RFC 8252 §7.3 has it: to a loopback address.
+        let is_named_http = |url: url::Url| url.scheme() == "http" && url.domain().is_some();
+        if self.fapi
+            && redirect_uris
+                .iter()
+                .flat_map(|uri| uri.parse())
+                .any(is_named_http)
+        {
+            let fix = "under FAPI 2.0, write 127.0.0.1 or [::1] in place of localhost";
+            return Err(Mistake::new("redirect_uris", fix));
+        }
         Ok(Client::Agent(Arc::new(Agent {
             registration: registration(self.id, self.name, credential, self.danger_allow_bearer)?,
             redirect_uris,
             ceiling: self.ceiling,
             fapi: self.fapi,
+            dpop_only: false,
         })))
     }
 }
 
 /// A web URL, or a native app's own scheme, which is a domain in reverse (RFC 8252 §7.1).
-fn check_redirect_uri(uri: &str) -> Result<(), String> {
+pub fn check_redirect_uri(uri: &str) -> Result<(), String> {
     let native = url::Url::parse(uri)
         .is_ok_and(|url| url.scheme().contains('.') && url.fragment().is_none());
     if native && uri.bytes().all(|byte| byte.is_ascii_graphic()) {

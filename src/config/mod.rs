@@ -3,6 +3,7 @@
 mod clients;
 mod limits;
 mod serving;
+mod strangers;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -14,9 +15,10 @@ use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::Deserialize;
 use url::{Host, Url};
 
-pub use clients::{AgentSpec, ServiceSpec};
+pub use clients::{AgentSpec, ServiceSpec, check_redirect_uri};
 pub use limits::Limits;
 pub use serving::{Http, Rate, RateLimits, Tls};
+pub use strangers::Strangers;
 
 use crate::grant::Client;
 use crate::store::Location;
@@ -37,6 +39,7 @@ pub struct Config {
     pub catalog: Arc<Catalog>,
     pub clients: Vec<Client>,
     pub scopes: Vec<Scope>,
+    pub strangers: Option<Strangers>,
     pub access_token_seconds: i64,
     pub dpop_nonces: bool,
     pub cache_bytes: u64,
@@ -85,6 +88,7 @@ struct File {
     agents: Vec<AgentSpec>,
     #[serde(default)]
     scopes: Vec<ScopeSpec>,
+    strangers: Option<strangers::StrangersSpec>,
 }
 
 #[derive(Deserialize)]
@@ -188,6 +192,7 @@ impl Config {
         let webhook = file
             .webhook
             .map(|spec| webhook(spec, folder).map_err(|m| m.within("webhook")));
+        let strangers = file.strangers.map(|spec| spec.check(&catalog, folder));
         Ok(Self {
             issuer: issuer.to_owned(),
             listen: socket_address("listen", listen)?,
@@ -200,6 +205,7 @@ impl Config {
             key_file: folder.join(file.key_file.unwrap_or_else(|| "mandated.key".into())),
             clients: clients::check(file.services, file.agents, &catalog, folder)?,
             scopes: scopes(file.scopes, &catalog)?,
+            strangers: strangers.transpose().map_err(|m| m.within("strangers"))?,
             catalog: Arc::new(catalog),
             access_token_seconds: access_token_seconds.into(),
             dpop_nonces: file.dpop_nonces,

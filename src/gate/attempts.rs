@@ -3,6 +3,7 @@
 use axum::extract::{Path, Request};
 use axum::http::StatusCode;
 
+use super::openapi::{BodyFailures, Failures};
 use super::{Result, target};
 use crate::authority::attempt::{self, Answer};
 use crate::authority::{not_found, settle};
@@ -10,12 +11,31 @@ use crate::error::{Code, Error};
 use crate::identity::{client, holder};
 use crate::store::attempts::{self, Owed};
 use crate::web::{self, Form, State};
-use crate::wire::{AttemptPage, AttemptState, GateRequest, Verdict};
+use crate::wire::{
+    Admitted, Attempt, AttemptPage, AttemptState, ErrorBody, GateRequest, Outcome, Refusal,
+    Repeated, Verdict,
+};
 
 const LONGEST_KEY: usize = 255;
 const PAGE: u32 = 100;
 const LARGEST_PAGE: u32 = 1000;
 
+/// Check an operation and reserve its allowance.
+///
+/// Send the facts from your own records, with the agent's token, proof and `Idempotency-Key` as you
+/// received them. An effect needs `idempotency_key` and `data.disclose`.
+#[utoipa::path(
+    post, path = "/gate/attempts", tag = "gate", operation_id = "create_attempt",
+    request_body = GateRequest,
+    responses(
+        (status = 201, body = Admitted, description = "Go ahead. No other answer means that."),
+        (status = 403, body = Refusal, description = "Refused, with every reason. Relay it to the agent."),
+        (status = 409, body = Repeated, description = "The key was used before. Do not submit again."),
+        Failures,
+        BodyFailures,
+    ),
+    security(("basic" = []), ("client_token" = [], "proof" = [])),
+)]
 pub async fn create(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
     let service = client::service(&app, &head.headers, target(&head)).await?;
@@ -36,6 +56,20 @@ pub async fn create(app: State, request: Request) -> Result {
     )
 }
 
+/// Ask what the gate would say, spending nothing.
+///
+/// A service sends `token`. An agent sends `delegation_id`, and `resource` if several are possible.
+#[utoipa::path(
+    post, path = "/gate/check", tag = "gate", operation_id = "check_operation",
+    request_body = GateRequest,
+    responses(
+        (status = 200, body = Verdict, description = "The decision. It reserves nothing."),
+        (status = 404, body = ErrorBody, description = "The caller holds no such delegation."),
+        Failures,
+        BodyFailures,
+    ),
+    security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
+)]
 pub async fn check(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
     let request: GateRequest = web::json_body(&app, body).await?;
@@ -67,6 +101,21 @@ pub async fn check(app: State, request: Request) -> Result {
     ))
 }
 
+/// Report what became of an effect.
+///
+/// It may be repeated, and is accepted after expiry or withdrawal. A state only moves forward.
+#[utoipa::path(
+    post, path = "/gate/attempts/{id}/outcome", tag = "gate", operation_id = "report_outcome",
+    params(("id" = String, Path, format = Uuid, description = "The `attempt_id`.")),
+    request_body = Outcome,
+    responses(
+        (status = 200, body = Attempt, description = "The attempt as it now stands."),
+        (status = 404, body = ErrorBody, description = "This service made no such attempt."),
+        Failures,
+        BodyFailures,
+    ),
+    security(("basic" = []), ("client_token" = [], "proof" = [])),
+)]
 pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Result {
     let (head, body) = request.into_parts();
     let service = client::service(&app, &head.headers, target(&head)).await?;
@@ -78,6 +127,20 @@ pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Re
     ))
 }
 
+/// List the attempts that this service has yet to settle.
+#[utoipa::path(
+    get, path = "/gate/attempts", tag = "gate", operation_id = "list_attempts",
+    params(
+        ("state" = Option<String>, Query, pattern = "^(unknown|pending)?$", description = "`unknown`, the default, or `pending`."),
+        ("after" = Option<String>, Query, description = "The `next` of the page before."),
+        ("limit" = Option<u32>, Query, minimum = 1, maximum = 1000, description = "100 by default."),
+    ),
+    responses(
+        (status = 200, body = AttemptPage, description = "One page, oldest first."),
+        Failures,
+    ),
+    security(("basic" = []), ("client_token" = [], "proof" = [])),
+)]
 pub async fn list(app: State, request: Request) -> Result {
     let (head, _) = request.into_parts();
     let service = client::service(&app, &head.headers, target(&head)).await?;

@@ -2,10 +2,11 @@
 
 mod attempts;
 mod delegations;
+mod openapi;
 
 use axum::routing::{get, post};
 
-use crate::web::{ResourceError, Router};
+use crate::web::{ResourceError, Router, any_origin};
 
 type Result = std::result::Result<axum::response::Response, ResourceError>;
 
@@ -13,12 +14,16 @@ pub fn routes() -> Router {
     Router::new()
         .route("/gate/attempts", post(attempts::create).get(attempts::list))
         .route("/gate/attempts/{id}/outcome", post(attempts::outcome))
-        .route("/gate/check", post(attempts::check))
+        .route("/gate/check", any_origin(post(attempts::check)))
         .route(
             "/delegations/{id}",
-            get(delegations::status).delete(delegations::withdraw),
+            any_origin(get(delegations::status).delete(delegations::withdraw)),
         )
-        .route("/delegations/{id}/receipt", get(delegations::receipt))
+        .route(
+            "/delegations/{id}/receipt",
+            any_origin(get(delegations::receipt)),
+        )
+        .route("/openapi.json", any_origin(get(openapi::document)))
 }
 
 /// The request as its proof must name it. Under an issuer with a path, that path is already removed.

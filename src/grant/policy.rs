@@ -12,13 +12,15 @@ use crate::secret::Sealed;
 use crate::terms::{Catalog, Ceiling, Type};
 
 /// Everything the operator has set, at one revision of the store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Policy {
     clients: BTreeMap<String, Client>,
     services_by_resource: HashMap<String, Arc<Service>>,
     ceilings: HashMap<String, Ceiling>,
     types_by_digest: HashMap<String, Arc<Type>>,
     keys: Vec<StoredKey>,
+    /// With their ceiling parsed, once for all of them.
+    strangers: Option<(StrangerTerms, Ceiling)>,
 }
 
 /// A person's own ceilings, by agent.
@@ -29,15 +31,21 @@ impl Policy {
         clients: Vec<Client>,
         types: Vec<Arc<Type>>,
         keys: Vec<StoredKey>,
+        strangers: Option<StrangerTerms>,
         catalog: &Catalog,
     ) -> Self {
+        let strangers = strangers.map(|terms| {
+            let ceiling = Ceiling::restore(&terms.ceiling, catalog);
+            (terms, ceiling)
+        });
         let mut policy = Self {
             keys,
+            strangers,
             ..Self::default()
         };
         for client in clients {
             match &client {
-                _ if client.registration().disabled.is_some() => {}
+                _ if client.registration().disabled.is_some() || client.is_stranger() => {}
                 Client::Agent(agent) => {
                     let ceiling = Ceiling::restore(&agent.ceiling, catalog);
                     policy.ceilings.insert(agent.id().to_owned(), ceiling);
@@ -49,13 +57,47 @@ impl Policy {
                         .insert(resource, service.clone());
                 }
             }
-            policy.clients.insert(client.id().to_owned(), client);
+            policy.insert(client);
         }
         policy.types_by_digest = types
             .into_iter()
             .map(|ty| (ty.digest().to_owned(), ty))
             .collect();
         policy
+    }
+
+    /// The same policy without the strangers `ids`, and with those of them that were `found`.
+    pub fn replacing_strangers(&self, ids: &[&str], found: Vec<Client>) -> Self {
+        let mut policy = self.clone();
+        for id in ids {
+            policy.clients.remove(*id);
+        }
+        found.into_iter().for_each(|client| policy.insert(client));
+        policy
+    }
+
+    /// Whatever a stranger's stored record says, it gets the operator's terms of today.
+    fn insert(&mut self, mut client: Client) {
+        if let Client::Agent(agent) = &mut client
+            && agent.is_stranger()
+        {
+            let (agent, terms) = (Arc::make_mut(agent), self.stranger_terms());
+            agent.ceiling = terms.map_or(Value::Array(Vec::new()), |terms| terms.ceiling.clone());
+            agent.registration.allow_bearer =
+                !agent.dpop_only && terms.is_some_and(|terms| terms.allow_bearer);
+            if terms.is_none() {
+                agent
+                    .registration
+                    .disabled
+                    .get_or_insert(Disabled::LeftFile);
+            }
+        }
+        self.clients.insert(client.id().to_owned(), client);
+    }
+
+    /// `None` while agents may not register themselves.
+    pub fn stranger_terms(&self) -> Option<&StrangerTerms> {
+        self.strangers.as_ref().map(|(terms, _)| terms)
     }
 
     /// Every registration in order of id, disabled ones too.
@@ -81,6 +123,12 @@ impl Policy {
         }
     }
 
+    /// An enabled agent that may be handed work. A stranger may not: the person who sees a
+    /// sub-agent's name must be able to rely on it.
+    pub fn sub_agent(&self, id: &str) -> Option<&Arc<Agent>> {
+        self.agent(id).filter(|agent| !agent.is_stranger())
+    }
+
     /// The enabled services, in no order.
     pub fn services(&self) -> impl Iterator<Item = &Arc<Service>> {
         self.services_by_resource.values()
@@ -103,7 +151,10 @@ impl Policy {
 
     /// The operator's ceiling for an agent. A disabled agent has none, and may do nothing.
     pub fn ceiling(&self, agent: &str) -> Option<&Ceiling> {
-        self.ceilings.get(agent)
+        self.ceilings.get(agent).or_else(|| {
+            let (_, ceiling) = self.strangers.as_ref()?;
+            self.agent(agent)?.is_stranger().then_some(ceiling)
+        })
     }
 
     /// What to call an agent or service on a page.
@@ -135,6 +186,13 @@ impl Policy {
     }
 }
 
+/// What the operator allows every agent that registers itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StrangerTerms {
+    pub ceiling: Value,
+    pub allow_bearer: bool,
+}
+
 /// An agent or a service. They share one space of ids, because both authenticate as OAuth clients.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -146,6 +204,10 @@ pub enum Client {
 impl Client {
     pub fn id(&self) -> &str {
         &self.registration().id
+    }
+
+    pub fn is_stranger(&self) -> bool {
+        matches!(self, Self::Agent(agent) if agent.is_stranger())
     }
 
     pub fn registration(&self) -> &Registration {
@@ -186,11 +248,18 @@ pub struct Agent {
     /// Held to the FAPI 2.0 Security Profile.
     #[serde(default)]
     pub fapi: bool,
+    /// A stranger that asked never to be given a Bearer token (RFC 9449 §5.2).
+    #[serde(default)]
+    pub dpop_only: bool,
 }
 
 impl Agent {
     pub fn id(&self) -> &str {
         &self.registration.id
+    }
+
+    pub fn is_stranger(&self) -> bool {
+        matches!(self.registration.source, Source::Stranger { .. })
     }
 
     pub fn is_public(&self) -> bool {

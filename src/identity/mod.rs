@@ -6,4 +6,5 @@ pub mod password;
 pub mod proof;
 pub mod rate;
 pub mod session;
+pub mod stranger;
 pub mod throttle;

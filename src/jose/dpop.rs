@@ -84,6 +84,8 @@ pub enum ProofError {
         "the DPoP proof's `iat` is {0} s ahead of our clock, and the most allowed is {WINDOW} s; set your clock"
     )]
     Early(i64),
+    #[error("the DPoP proof's `nbf` is more than {WINDOW} s ahead of our clock")]
+    NotYet,
     #[error("the DPoP proof's `ath` is not the hash of the access token")]
     TokenHash,
 }
@@ -96,6 +98,7 @@ pub fn verify(proof: &str, request: &Request, now: Timestamp) -> Result<Proof, P
         htm: Option<String>,
         htu: Option<String>,
         iat: Option<f64>,
+        nbf: Option<f64>,
         ath: Option<String>,
         nonce: Option<String>,
     }
@@ -126,6 +129,13 @@ pub fn verify(proof: &str, request: &Request, now: Timestamp) -> Result<Proof, P
         ahead if ahead > WINDOW => return Err(ProofError::Early(ahead)),
         ahead if ahead < -WINDOW => return Err(ProofError::Stale(-ahead)),
         _ => {}
+    }
+    // FAPI 2.0 §5.3.2.1 bounds `nbf` in any JWT that has one.
+    if claims
+        .nbf
+        .is_some_and(|nbf| seconds_ahead(numeric_date(nbf), now) > WINDOW)
+    {
+        return Err(ProofError::NotYet);
     }
     if let Some(token) = request.access_token
         && claims.ath.ok_or(ProofError::Missing("ath"))? != token_hash(token)

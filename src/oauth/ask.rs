@@ -50,6 +50,11 @@ pub fn fill(
             Code::RequestNotSupported.because("send plain parameters, not a request object")
         );
     }
+    // Only a redirect ties a stranger to the domain that the person is shown.
+    if agent.is_stranger() && request.redirect().is_none() {
+        let fix = "a self-registered agent asks by the authorization code flow";
+        return Err(Code::UnauthorizedClient.because(fix));
+    }
     request.key = pinned_key(form, proof)?;
     request.amends = amends(form)?;
     if let Some(requested) = details(app, form)? {

@@ -1,6 +1,7 @@
 //! The authorization endpoint. It turns a link into a stored request and sends the browser to that
 //! request's page. It never redirects to the agent: the page does, once a person has signed in.
 
+use axum::Extension;
 use axum::extract::RawQuery;
 use axum::response::{IntoResponse, Response};
 
@@ -12,14 +13,19 @@ use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Redirect, Stage};
 use crate::grant::{Agent, Request};
+use crate::identity::stranger;
 use crate::store::requests::{self, By};
-use crate::web::{self, Form, State};
+use crate::web::{self, Form, Source, State};
 use crate::{jose, pages};
 
 const LONGEST_STATE: usize = 2048;
 
-pub async fn handle(app: State, RawQuery(query): RawQuery) -> Response {
-    match request(&app, query.as_deref().unwrap_or_default()).await {
+pub async fn handle(
+    app: State,
+    Extension(source): Extension<Source>,
+    RawQuery(query): RawQuery,
+) -> Response {
+    match request(&app, query.as_deref().unwrap_or_default(), source).await {
         Ok(request) => {
             let page = app.config.url(&format!("/consent/{}", request.id));
             (
@@ -32,8 +38,9 @@ pub async fn handle(app: State, RawQuery(query): RawQuery) -> Response {
     }
 }
 
-async fn request(app: &App, query: &str) -> Result<Request> {
+async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
     let (form, now) = (Form::parse(query.as_bytes())?, app.clock.now());
+    stranger::meet(app, form.require("client_id")?, source).await?;
     let policy = app.store.policy().await?;
     let unknown = || Code::InvalidRequest.because("`client_id` is not a registered agent");
     let agent = policy
@@ -48,9 +55,12 @@ async fn request(app: &App, query: &str) -> Result<Request> {
             request.agent == agent.id()
                 && request.redirect().is_some()
                 && now < request.created_at.plus(PUSHED_LIFE)
+                // FAPI 2.0 §5.3.2.2, note 3: the answer spends it, and loading the page does not.
+                && (!agent.fapi || request.stage == Stage::Waiting)
         };
         let unusable = || {
-            Code::InvalidRequestUri.because("`request_uri` is unknown, expired or another agent's")
+            Code::InvalidRequestUri
+                .because("`request_uri` is unknown, expired, used or another agent's")
         };
         return pushed.filter(usable).ok_or_else(unusable);
     }

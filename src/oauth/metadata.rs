@@ -1,19 +1,20 @@
 //! What anyone may read: the server's metadata (RFC 8414), its keys and its types.
 
-use axum::Json;
 use axum::extract::Path;
-use axum::response::{IntoResponse, Response};
-use serde_json::{Map, Value, json};
+use axum::response::Response;
+use serde_json::{Map, json};
 
 use super::token::GRANT_TYPES;
-use super::{AUTHORIZE, CIBA, DEVICE, INTROSPECT, JWKS, PAR, REVOKE, TOKEN};
+use super::{AUTHORIZE, CIBA, DEVICE, INTROSPECT, JWKS, PAR, REGISTER, REVOKE, TOKEN};
 use crate::authority::not_found;
 use crate::error::Result;
 use crate::jose::ALGORITHMS;
-use crate::web::State;
+use crate::web::{State, public};
 
 /// It goes between the issuer's host and its path (RFC 8414 §3.1).
 pub const WELL_KNOWN: &str = "/.well-known/oauth-authorization-server";
+/// It goes after the issuer's path. FAPI 2.0 §5.3.2.1 wants the document at both addresses.
+pub const OPENID_WELL_KNOWN: &str = "/.well-known/openid-configuration";
 
 const METHODS: [&str; 4] = [
     "client_secret_basic",
@@ -62,6 +63,12 @@ pub async fn document(app: State) -> Response {
             .map(|scope| scope.name.as_str())
             .collect();
     }
+    if let Some(strangers) = &config.strangers {
+        document["client_id_metadata_document_supported"] = true.into();
+        if strangers.dynamic_registration {
+            document["registration_endpoint"] = config.url(REGISTER).into();
+        }
+    }
     public(document)
 }
 
@@ -87,15 +94,4 @@ pub async fn type_schema(app: State, Path(name): Path<String>) -> Result<Respons
             .ok_or_else(|| not_found("type"))?
             .schema(),
     ))
-}
-
-fn public(document: Value) -> Response {
-    (
-        [
-            ("cache-control", "max-age=60"),
-            ("access-control-allow-origin", "*"),
-        ],
-        Json(document),
-    )
-        .into_response()
 }

@@ -8,6 +8,7 @@ mod exchange;
 mod introspect;
 pub mod metadata;
 mod par;
+mod register;
 mod revoke;
 mod token;
 
@@ -15,7 +16,7 @@ use axum::routing::{get, post};
 
 pub use device::spaced_user_code;
 
-use crate::web::Router;
+use crate::web::{Router, any_origin};
 
 const AUTHORIZE: &str = "/authorize";
 const CIBA: &str = "/backchannel";
@@ -23,6 +24,7 @@ const DEVICE: &str = "/device_authorization";
 const INTROSPECT: &str = "/introspect";
 const JWKS: &str = "/jwks";
 const PAR: &str = "/par";
+const REGISTER: &str = "/register";
 const REVOKE: &str = "/revoke";
 const TOKEN: &str = "/token";
 
@@ -30,12 +32,17 @@ pub fn routes() -> Router {
     Router::new()
         .route(AUTHORIZE, get(authorize::handle))
         .route(CIBA, post(ciba::handle))
-        .route(DEVICE, post(device::handle))
+        .route(DEVICE, any_origin(post(device::handle)))
         .route(INTROSPECT, post(introspect::handle))
-        .route(JWKS, get(metadata::jwks))
-        .route(PAR, post(par::handle))
-        .route(REVOKE, post(revoke::handle))
-        .route(TOKEN, post(token::handle))
-        .route("/types", get(metadata::types))
-        .route("/types/{name}", get(metadata::type_schema))
+        .route(JWKS, any_origin(get(metadata::jwks)))
+        .route(PAR, any_origin(post(par::handle)))
+        .route(REGISTER, any_origin(post(register::handle)))
+        .route(REVOKE, any_origin(post(revoke::handle)))
+        .route(TOKEN, any_origin(post(token::handle)))
+        .route(
+            metadata::OPENID_WELL_KNOWN,
+            any_origin(get(metadata::document)),
+        )
+        .route("/types", any_origin(get(metadata::types)))
+        .route("/types/{name}", any_origin(get(metadata::type_schema)))
 }

@@ -1,5 +1,6 @@
 //! Pushed authorization requests (RFC 9126).
 
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -9,22 +10,29 @@ use super::{PAR, ask, authorize};
 use crate::authority::consent;
 use crate::error::{Code, Result};
 use crate::grant::request::Flow;
-use crate::identity::client;
 use crate::identity::proof::{self, Target};
+use crate::identity::{client, stranger};
 use crate::secret;
-use crate::web::{self, Form, State};
+use crate::web::{self, Form, Source, State};
 
 pub const REQUEST_URI: &str = "urn:ietf:params:oauth:request_uri:";
 /// Seconds in which the link must first be opened; FAPI 2.0 §5.3.2.2 allows under 600. The page
 /// that it leads to waits longer.
 pub const PUSHED_LIFE: i64 = 590;
 
-pub async fn handle(app: State, request: Request) -> Result<Response> {
+pub async fn handle(
+    app: State,
+    Extension(source): Extension<Source>,
+    request: Request,
+) -> Result<Response> {
     let (head, body) = request.into_parts();
     let (form, now) = (
         Form::read(&app, &head.headers, body).await?,
         app.clock.now(),
     );
+    if let Some(id) = form.get("client_id")? {
+        stranger::meet(&app, id, source).await?;
+    }
     let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
     form.require("client_id")?;

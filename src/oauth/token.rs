@@ -1,5 +1,6 @@
 //! The token endpoint: what every grant type shares, and the way to each one's transaction.
 
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -11,10 +12,11 @@ use crate::authority::issue::{self, Asked, Issued};
 use crate::authority::redeem::{self, CodeGrant, Polled};
 use crate::error::{Code, Result};
 use crate::grant::Client;
-use crate::identity::client;
+use crate::identity::client::{self, Claim};
 use crate::identity::proof::{self, Target};
+use crate::identity::stranger;
 use crate::jose::dpop::Proof;
-use crate::web::{self, Form, State};
+use crate::web::{self, Form, Source, State};
 use crate::wire;
 
 pub const GRANT_TYPES: [&str; 6] = [
@@ -26,7 +28,11 @@ pub const GRANT_TYPES: [&str; 6] = [
     wire::CIBA,
 ];
 
-pub async fn handle(app: State, request: Request) -> Result<Response> {
+pub async fn handle(
+    app: State,
+    Extension(source): Extension<Source>,
+    request: Request,
+) -> Result<Response> {
     let (head, body) = request.into_parts();
     let (form, now) = (
         Form::read(&app, &head.headers, body).await?,
@@ -38,6 +44,11 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
         .is_some_and(|query| query.contains("client_secret="))
     {
         return Err(Code::InvalidRequest.because("a secret must never be in the URL"));
+    }
+    if app.config.strangers.is_some()
+        && let Claim::Assertion { id, .. } = Claim::from_request(&head.headers, &form)?
+    {
+        stranger::renew_keys(&app, &id, source).await?;
     }
     let (_, client) = client::of_form(&app, &head.headers, &form, now).await?;
     let grant_type = form.require("grant_type")?;
@@ -71,6 +82,10 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
     let issued = match grant_type {
         "authorization_code" => {
             let (verifier, redirect_uri) = (form.get("code_verifier")?, form.get("redirect_uri")?);
+            // RFC 6749 §4.1.3: required if the request had it, which under FAPI it always has.
+            if agent.fapi {
+                form.require("redirect_uri")?;
+            }
             let sent = CodeGrant {
                 code: form.require("code")?,
                 verifier,

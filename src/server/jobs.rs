@@ -23,6 +23,7 @@ pub(super) async fn run(app: Arc<App>, stop: CancellationToken) {
 
 /// Deletes what has expired.
 pub async fn clean_up(app: &App) -> Result<()> {
+    crate::authority::strangers::forget_lapsed(app).await?;
     Ok(app.store.clean_up(app.clock.now()).await?)
 }
 

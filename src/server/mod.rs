@@ -62,7 +62,10 @@ fn router(app: Arc<App>) -> axum::Router {
         health().nest(&prefix, routes)
     };
     routes
-        .route(&format!("{WELL_KNOWN}{prefix}"), get(metadata::document))
+        .route(
+            &format!("{WELL_KNOWN}{prefix}"),
+            crate::web::any_origin(get(metadata::document)),
+        )
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("see the `Allow` header")
         })

@@ -18,12 +18,14 @@ use crate::grant::{Chain, DelegationId, Grant, GrantId, Link, Policy, Token, Tok
 use crate::terms::Catalog;
 
 /// What a write has changed. New rows need no mention.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stale {
     Token(TokenKey),
     Delegation(DelegationId),
     Grant(GrantId),
+    /// The registration of one self-registered agent.
+    Stranger(String),
     Policy,
     Everything,
 }
@@ -98,12 +100,13 @@ impl Cache {
     }
 
     pub async fn forget(&mut self, conn: &mut Conn, stale: &[Stale]) -> Result<()> {
-        let mut policy_changed = false;
+        let (mut policy_changed, mut strangers) = (false, Vec::new());
         for stale in stale {
             match stale {
                 Stale::Token(key) => drop(self.tokens.remove(key)),
                 Stale::Delegation(id) => drop(self.links.remove(id)),
                 Stale::Grant(id) => drop(self.grants.remove(id)),
+                Stale::Stranger(id) => strangers.push(id.as_str()),
                 Stale::Policy => policy_changed = true,
                 Stale::Everything => {
                     self.tokens.clear();
@@ -115,6 +118,8 @@ impl Cache {
         }
         if policy_changed {
             self.policy = Arc::new(registry::load(conn, &self.catalog, &self.policy).await?);
+        } else if !strangers.is_empty() {
+            self.policy = Arc::new(super::strangers::reload(conn, &self.policy, &strangers).await?);
         }
         Ok(())
     }

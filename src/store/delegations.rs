@@ -32,7 +32,7 @@ static LEDGERS: Insert = Insert {
 };
 
 /// A withdrawal also marks what expired this many seconds ago, for nodes whose clocks are behind.
-const SKEW: i64 = 60;
+pub(super) const SKEW: i64 = 60;
 
 macro_rules! select_links {
     ($rest:literal) => {

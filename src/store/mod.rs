@@ -23,6 +23,7 @@ mod reader;
 pub mod registry;
 pub mod requests;
 pub mod sessions;
+pub mod strangers;
 pub mod tokens;
 mod tx;
 mod writer;

@@ -25,10 +25,12 @@ pub(super) async fn load(conn: &mut Conn, catalog: &Catalog, known: &Policy) -> 
     let types = conn
         .fetch("SELECT digest, source FROM types", Vec::new())
         .await?;
+    let types = types.iter().map(ty).collect::<Result<_>>()?;
     Ok(Policy::new(
         clients,
-        types.iter().map(ty).collect::<Result<_>>()?,
+        types,
         keys,
+        super::strangers::terms(conn).await?,
         catalog,
     ))
 }
@@ -36,10 +38,14 @@ pub(super) async fn load(conn: &mut Conn, catalog: &Catalog, known: &Policy) -> 
 impl Tx {
     /// Inserts or replaces a registration.
     pub fn put_client(&mut self, client: &Client) {
+        self.write_client(client);
+        self.invalidate(Stale::Policy);
+    }
+
+    pub(super) fn write_client(&mut self, client: &Client) {
         let sql = "INSERT INTO clients (id, record) VALUES ($1, $2)
                    ON CONFLICT (id) DO UPDATE SET record = excluded.record";
         self.execute(sql, args![client.id(), Arg::json(client)]);
-        self.invalidate(Stale::Policy);
     }
 
     pub fn insert_type(&mut self, ty: &Type) {

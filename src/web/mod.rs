@@ -1,5 +1,6 @@
 //! What every HTTP edge shares: reading bodies, writing JSON, and the status of each error.
 
+mod cors;
 pub mod current;
 mod form;
 
@@ -13,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use cors::any_origin;
 pub use form::Form;
 
 use crate::app::App;
@@ -75,6 +77,11 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Response {
     }
 }
 
+/// A document that anyone may read, and keep for a minute.
+pub fn public(document: serde_json::Value) -> Response {
+    ([(CACHE_CONTROL, "max-age=60")], axum::Json(document)).into_response()
+}
+
 /// Whether the `Accept` header names exactly this media type, and does not rule it out.
 pub fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
     let ranges = headers
@@ -100,9 +107,11 @@ pub fn status(code: Code) -> StatusCode {
         | Code::ExpiredToken
         | Code::InvalidAuthorizationDetails
         | Code::InvalidBindingMessage
+        | Code::InvalidClientMetadata
         | Code::InvalidDpopProof
         | Code::InvalidGrant
         | Code::InvalidGrantId
+        | Code::InvalidRedirectUri
         | Code::InvalidRequest
         | Code::InvalidRequestUri
         | Code::InvalidScope

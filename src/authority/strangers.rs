@@ -1,0 +1,166 @@
+//! Agents that register themselves: letting them in, and forgetting them.
+//!
+//! Their number is capped. Only a person's approval holds a place for more than an hour, so nothing
+//! that a stranger can do alone keeps the cap full.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::consent::REQUEST_LIFE;
+use crate::app::App;
+use crate::clock::Seconds;
+use crate::config::Strangers;
+use crate::error::{Code, Error, Result};
+use crate::grant::policy::Disabled;
+use crate::grant::{Agent, Client, Event, EventKind};
+use crate::secret;
+use crate::store::strangers::{self, Stay};
+use crate::store::{Read, Tx, sessions};
+use crate::terms::Entry;
+use crate::wire::{Cause, Withdrawn};
+
+const HOUR: i64 = 3600;
+/// Seconds that a registration is kept if no person ever approves it.
+const UNUSED_LIFE: i64 = 24 * HOUR;
+/// Seconds that a registration is kept after its last grant expires.
+const IDLE_LIFE: i64 = 30 * 24 * HOUR;
+const CHUNK: i64 = 500;
+
+/// Counts a registration or a fetch against the network that asks for it.
+pub async fn take_turn(app: &App, settings: &Strangers, network: IpAddr) -> Result<()> {
+    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (subject, most) = (
+        secret::digest(format!("stranger {network}")),
+        settings.per_address_per_hour,
+    );
+    let taken = sessions::failures(&mut tx, &subject, now).await?;
+    if taken.is_some_and(|(taken, _)| taken >= i64::from(most)) {
+        let why = format!("this address has reached the limit of {most} registrations in an hour");
+        return Err(Code::TooManyRequests.because(why));
+    }
+    tx.count_failure(&subject, now, now.plus(HOUR));
+    Ok(tx.commit().await?)
+}
+
+/// Stores a new stranger, or what a known one's document says today.
+pub async fn admit(
+    app: &App,
+    settings: &Strangers,
+    agent: Arc<Agent>,
+    fresh_until: Option<Timestamp>,
+) -> Result<()> {
+    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let policy = tx.policy().clone();
+    if policy.stranger_terms().is_none() {
+        return Err(unwelcome());
+    }
+    let is_news = match policy.find(agent.id()) {
+        None => {
+            make_room(&mut tx, settings.max_agents, now).await?;
+            true
+        }
+        Some(Client::Agent(known))
+            if known.is_stranger() && known.registration.disabled.is_none() =>
+        {
+            own_words(known) != own_words(&agent)
+        }
+        Some(_) => return Err(Code::InvalidClient.because("this agent has been disabled")),
+    };
+    if is_news {
+        tx.put_stranger(&agent);
+        let event = Event::new(EventKind::ClientSaved, now).agent(agent.id());
+        tx.record(event.detail("stranger"));
+    }
+    let stay = Stay {
+        needed_until: now.plus(REQUEST_LIFE),
+        forget_at: now.plus(UNUSED_LIFE),
+    };
+    tx.date_stranger(agent.id(), stay, fresh_until);
+    Ok(tx.commit().await?)
+}
+
+pub fn unwelcome() -> Error {
+    Code::AccessDenied.because("agents cannot register themselves here; ask the operator")
+}
+
+/// The part of a registration that comes from the agent.
+fn own_words(agent: &Agent) -> serde_json::Value {
+    let registration = &agent.registration;
+    let (name, credential) = (&registration.name, &registration.credential);
+    json!([name, credential, agent.redirect_uris, agent.dpop_only])
+}
+
+async fn make_room(tx: &mut Tx, most: u32, now: Timestamp) -> Result<()> {
+    let excess = strangers::count(tx).await? + 1 - i64::from(most);
+    if excess <= 0 {
+        return Ok(());
+    }
+    let spare = strangers::spare(tx, now, excess).await?;
+    if (spare.len() as i64) < excess {
+        let why = format!("this server has reached its limit of {most} self-registered agents");
+        return Err(Code::TooManyRequests.because(why));
+    }
+    forget(tx, &spare, now);
+    Ok(())
+}
+
+/// Holds a stranger's place for as long as the `entries` that a person has approved for it.
+pub(super) fn keep(tx: &mut Tx, agent: &str, entries: &[Entry]) {
+    let is_stranger = tx.policy().agent(agent).is_some_and(|a| a.is_stranger());
+    if let (true, Some(end)) = (is_stranger, entries.iter().map(Entry::expires_at).max()) {
+        let stay = Stay {
+            needed_until: end.plus(REQUEST_LIFE),
+            forget_at: end.plus(IDLE_LIFE),
+        };
+        tx.keep_stranger(agent, stay);
+    }
+}
+
+pub async fn forget_lapsed(app: &App) -> Result<()> {
+    let now = app.clock.now();
+    while !strangers::lapsed(&mut app.store.read().await?, now, 1)
+        .await?
+        .is_empty()
+    {
+        let mut tx = app.store.write().await?;
+        let lapsed = strangers::lapsed(&mut tx, now, CHUNK).await?;
+        forget(&mut tx, &lapsed, now);
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+/// Stores the file's terms. If it has none, every stranger loses for good whatever it held.
+pub(super) fn apply_file(app: &App, tx: &mut Tx, now: Timestamp) {
+    let policy = tx.policy().clone();
+    let terms = app.config.strangers.as_ref().map(|set| &set.terms);
+    if terms == policy.stranger_terms() {
+        return;
+    }
+    tx.set_stranger_terms(terms);
+    if terms.is_none() {
+        let all = policy.registered().filter(|client| client.is_stranger());
+        let all: Vec<_> = all.map(|client| client.id().to_owned()).collect();
+        let cause = Cause::Operator;
+        tx.withdraw_strangers(&all, Withdrawn { at: now, cause });
+        forget(tx, &all, now);
+    }
+}
+
+/// One that was disabled by hand frees its place but stays known, so that it cannot come back.
+fn forget(tx: &mut Tx, ids: &[String], now: Timestamp) {
+    let policy = tx.policy().clone();
+    let may_go = |client: &Client| {
+        client.is_stranger() && client.registration().disabled != Some(Disabled::ByHand)
+    };
+    let gone = ids.iter().filter(|id| policy.find(id).is_some_and(may_go));
+    let gone: Vec<_> = gone.collect();
+    tx.release_strangers(ids, &gone);
+    for id in gone {
+        let event = Event::new(EventKind::ClientDisabled, now).agent(id);
+        tx.record(event.detail("forgotten"));
+    }
+}
