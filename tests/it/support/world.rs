@@ -59,6 +59,7 @@ pub struct World {
     pub database: Arc<Database>,
     pub http: reqwest::Client,
     alice: Arc<OnceCell<Browser>>,
+    stop: CancellationToken,
     _running: Arc<DropGuard>,
 }
 
@@ -124,8 +125,15 @@ impl World {
             // Loading the system's certificates takes longer than most tests.
             http: http.tls_certs_only([]).build().unwrap(),
             alice: Arc::default(),
-            _running: Arc::new(stop.drop_guard()),
+            _running: Arc::new(stop.clone().drop_guard()),
+            stop,
         }
+    }
+
+    /// Stops this node and lets go of the database, leaving it to other nodes.
+    pub async fn retire(&self) {
+        self.stop.cancel();
+        self.app.store.close().await;
     }
 
     pub fn config_file(&self) -> PathBuf {
