@@ -1,16 +1,71 @@
-//! What people see.
+//! What people see: plain forms that work without JavaScript.
+//!
+//! Each page has one handler, which shows it on GET and acts on POST. A handler builds a finished
+//! view model, and its template in `templates/` only lays that out.
 
-use axum::response::{IntoResponse, Response};
+mod account;
+mod activity;
+mod approval;
+mod consent;
+mod device;
+mod signin;
+mod view;
+mod visit;
 
+use std::sync::LazyLock;
+
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get};
+
+use self::view::Message;
+use self::visit::{Frame, for_anyone, for_person};
 use crate::app::App;
 use crate::error::Error;
-use crate::web::{self, Router};
+use crate::secret;
+use crate::web::Router;
+
+const STYLE: &str = include_str!("../../templates/style.css");
+const ICON: &str = include_str!("../../templates/icon.svg");
+
+/// Goes in the address of each asset, so that browsers may keep them for good.
+static ASSET_VERSION: LazyLock<String> = LazyLock::new(|| {
+    secret::digest([STYLE, ICON].concat())
+        .chars()
+        .take(12)
+        .collect()
+});
 
 pub fn routes() -> Router {
     Router::new()
+        .route(
+            "/",
+            for_anyone(async |visit| Ok(visit.redirect("/account"))),
+        )
+        .route("/signin", for_anyone(signin::sign_in))
+        .route("/signout", for_anyone(signin::sign_out))
+        .route("/consent/{id}", for_person(consent::page))
+        .route("/approvals/{id}", for_person(approval::page))
+        .route("/device", for_person(device::page))
+        .route("/device/qr", for_anyone(device::qr))
+        .merge(account::routes())
+        .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
+        .route("/assets/icon.svg", asset("image/svg+xml", ICON))
 }
 
 /// The page for a request that cannot go on.
-pub fn error(_app: &App, error: Error) -> Response {
-    (web::status(error.code), error.printable()).into_response()
+pub fn error(app: &App, error: Error) -> Response {
+    Message::of_error(Frame::bare(app), &error)
+}
+
+fn asset<S: Clone + Send + Sync + 'static>(
+    media_type: &'static str,
+    body: &'static str,
+) -> MethodRouter<S> {
+    let headers = [
+        (CONTENT_TYPE, media_type),
+        (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    get((headers, body))
 }

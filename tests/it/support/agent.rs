@@ -140,36 +140,9 @@ impl Agent {
 
     /// Alice approves `details` as they are. The token is for the first entry's first location.
     pub async fn consent(&self, details: &Value, extra: Params<'_>) -> Held {
-        let r = Reply::of(self.world.http.get(self.link(details, extra).await)).await;
-        let id = r.header("location").rsplit('/').next().unwrap().to_owned();
-        let app = &self.world.app;
-        let p = mandated::store::people::named(&mut app.store.read().await.unwrap(), "alice")
-            .await
-            .unwrap()
-            .unwrap()
-            .0
-            .id;
-        let v = mandated::authority::consent::view(app, &id, p)
-            .await
-            .unwrap();
-        let a = mandated::authority::consent::approve(
-            app,
-            &id,
-            p,
-            v.request.entries,
-            v.current.map(|c| c.grant.version),
-        )
-        .await
-        .unwrap();
-        let code = url::Url::parse(
-            &mandated::authority::consent::return_url(app, &a.request, app.clock.now()).unwrap(),
-        )
-        .unwrap()
-        .query_pairs()
-        .next()
-        .unwrap()
-        .1
-        .into_owned();
+        let link = self.link(details, extra).await;
+        let page = self.world.alice().await.approve(&link, "alice").await;
+        let code = page.returned("code");
         let resource = details[0]["locations"][0].as_str().unwrap();
         self.held(&self.redeem_code(&code, &[("resource", resource)]).await)
     }

@@ -177,7 +177,12 @@ impl World {
 
     /// Alice's browser. It keeps her session from one call to the next.
     pub async fn alice(&self) -> &Browser {
-        self.alice.get_or_init(async || self.browser()).await
+        let signed_in = async || {
+            let browser = self.browser();
+            browser.open_as("/account/inbox", "alice").await;
+            browser
+        };
+        self.alice.get_or_init(signed_in).await
     }
 
     /// A grant of one entry from alice to a new instance of `trip-agent`.
