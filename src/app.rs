@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use crate::authority::registry;
+use crate::authority::{keys, registry};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -17,6 +17,8 @@ use crate::identity::stranger::Fetcher;
 use crate::jose::SigningKey;
 use crate::secret::{Vault, VaultError};
 use crate::store::Store;
+use crate::store::events::attributed;
+use crate::store::files::InUse;
 
 pub struct App {
     pub config: Config,
@@ -29,11 +31,23 @@ pub struct App {
     pub hashing: Arc<Semaphore>,
     /// The signing key that was last unsealed.
     signer: Mutex<Option<SigningKey>>,
+    _in_use: InUse,
 }
 
 impl App {
-    /// Opens the store, migrates it and applies the file's agents, services and types.
+    /// For a server: opens the store and applies the file's agents, services and types.
     pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        let app = Self::attach(config, clock).await?;
+        attributed("file".to_owned(), registry::apply_file(&app)).await?;
+        Ok(app)
+    }
+
+    /// For a command: opens the store and migrates it. What is registered stays as it is, so a stale
+    /// or half-edited file cannot disturb a running server.
+    pub async fn attach(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        let in_use = InUse::share(&config.database)
+            .await
+            .context("cannot open `database`")?;
         let store = Store::open(&config.database, config.catalog.clone(), config.cache_bytes)
             .await
             .context("cannot open `database`")?;
@@ -54,13 +68,13 @@ impl App {
             vault,
             hashing,
             signer: Mutex::default(),
+            _in_use: in_use,
         };
 
-        // A node with another cluster's key file must stop before it changes anything.
-        if !policy.keys().is_empty() {
-            app.signer(&policy, app.clock.now())?;
+        if policy.keys().is_empty() {
+            keys::make_first(&app).await?;
         }
-        registry::apply_file(&app).await?;
+        // A node with another cluster's key file must stop before it changes anything.
         app.signer(&*app.store.policy().await?, app.clock.now())?;
         Ok(Arc::new(app))
     }

@@ -10,6 +10,9 @@ pub mod wire;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]
+pub mod admin;
+#[cfg(feature = "server")]
+#[doc(hidden)]
 pub mod app;
 #[cfg(feature = "server")]
 #[doc(hidden)]

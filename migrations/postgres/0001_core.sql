@@ -126,6 +126,7 @@ CREATE TABLE delegations (
     record TEXT NOT NULL
 );
 CREATE INDEX delegations_by_path ON delegations (path);
+CREATE INDEX roots_by_expiry ON delegations (live_until) WHERE path = id;
 CREATE INDEX delegations_to_forget ON delegations (forget_at) WHERE forget_at IS NOT NULL;
 
 CREATE TABLE ledgers (

@@ -1,10 +1,13 @@
-//! Adding and disabling people, and what they set for themselves.
+//! People's accounts, and what they set for themselves.
 
-use super::not_found;
+use jiff::Timestamp;
+
+use super::{announce, not_found};
 use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::{Event, EventKind, Person, PersonId};
-use crate::store::{Read, people};
+use crate::store::admin::{self, Account};
+use crate::store::{Read, Tx, people};
 use crate::terms::Ceiling;
 use crate::wire::{Cause, Withdrawn};
 
@@ -37,29 +40,85 @@ pub async fn add(app: &App, name: &str, password_hash: &str) -> Result<Person> {
     Ok(person)
 }
 
+/// The account that an administrator means by a name or an id.
+pub async fn find(db: &mut impl Read, who: &str) -> Result<Account> {
+    let account = admin::account(db, &normal_name(who)).await?;
+    account.ok_or_else(|| not_found("user"))
+}
+
 /// Signs a person out everywhere and withdraws, for good, all that they granted.
-pub async fn disable(app: &App, name: &str) -> Result<Person> {
+pub async fn disable(app: &App, who: &str) -> Result<Account> {
     let now = app.clock.now();
     let mut tx = app.store.write().await?;
-    let (person, _) = people::named(&mut tx, &normal_name(name))
-        .await?
-        .ok_or_else(|| not_found("user"))?;
-    tx.withdraw_person(
-        person.id,
-        Withdrawn {
-            at: now,
-            cause: Cause::Operator,
-        },
-    )
-    .await?;
-    tx.set_disabled(person.id, Some(now));
-    tx.delete_sessions_of(person.id);
-    tx.record(Event::new(EventKind::PersonDisabled, now).person(person.id));
+    let account = find(&mut tx, who).await?;
+    let account = stop(&mut tx, account, now).await?;
+    tx.record(Event::new(EventKind::PersonDisabled, now).person(account.id));
     tx.commit().await?;
-    Ok(Person {
-        disabled: true,
-        ..person
+    Ok(account)
+}
+
+/// Disables a person for good, deletes their ways of signing in, and frees their name. Their
+/// receipts stay, under an id that nobody else will have.
+pub async fn offboard(app: &App, who: &str) -> Result<Account> {
+    let now = app.clock.now();
+    let mut tx = app.store.write().await?;
+    let account = find(&mut tx, who).await?;
+    if account.offboarded {
+        return Ok(account);
+    }
+    let account = stop(&mut tx, account, now).await?;
+    tx.retire(account.id);
+    tx.record(Event::new(EventKind::PersonOffboarded, now).person(account.id));
+    tx.commit().await?;
+    Ok(Account {
+        has_password: false,
+        offboarded: true,
+        ..account
     })
+}
+
+async fn stop(tx: &mut Tx, mut account: Account, now: Timestamp) -> Result<Account> {
+    let cause = Cause::Operator;
+    tx.withdraw_person(account.id, Withdrawn { at: now, cause })
+        .await?;
+    account.disabled_at.get_or_insert(now);
+    tx.set_disabled(account.id, account.disabled_at);
+    tx.delete_sessions_of(account.id);
+    Ok(account)
+}
+
+/// Lets a person sign in again. What was withdrawn stays withdrawn.
+pub async fn enable(app: &App, who: &str) -> Result<Account> {
+    let mut tx = app.store.write().await?;
+    let mut account = find(&mut tx, who).await?;
+    if account.offboarded {
+        return Err(Code::Conflict.because("they were offboarded, which is final; add them anew"));
+    }
+    if account.disabled_at.take().is_some() {
+        tx.set_disabled(account.id, None);
+        // A sign-in that raced the disabling may have left one.
+        tx.delete_sessions_of(account.id);
+        tx.record(Event::new(EventKind::PersonEnabled, app.clock.now()).person(account.id));
+        tx.commit().await?;
+    }
+    Ok(account)
+}
+
+/// Replaces a forgotten password. Whoever knows it could consent in the person's name, so this never
+/// gives a password to someone without one, leaves their second factor on, and tells them.
+pub async fn reset_password(app: &App, who: &str, password_hash: &str) -> Result<Account> {
+    let mut tx = app.store.write().await?;
+    let account = find(&mut tx, who).await?;
+    if !account.has_password {
+        let why = "they do not sign in with a password, and an administrator cannot give them one";
+        return Err(Code::Conflict.because(why));
+    }
+    tx.replace_password(account.id, password_hash);
+    tx.delete_sessions_of(account.id);
+    let event = Event::new(EventKind::PasswordReset, app.clock.now());
+    announce(app, &mut tx, event.person(account.id));
+    tx.commit().await?;
+    Ok(account)
 }
 
 /// Sets or removes a person's own ceiling for an agent. It holds from the very next check.

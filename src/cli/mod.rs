@@ -1,10 +1,16 @@
 //! The `mandated` command.
 
+mod backup;
+mod check;
+mod clients;
 mod demo;
 mod init;
-mod manage;
+mod input;
+mod output;
 mod receipt;
+mod records;
 mod serve;
+mod users;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,6 +21,8 @@ use clap::{Args, Parser, Subcommand};
 use crate::app::App;
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::store::events::attributed;
+use output::Output;
 
 /// An OAuth 2.0 authorization server for people who hand jobs to AI agents.
 #[derive(Parser)]
@@ -32,18 +40,62 @@ enum Command {
     Init(ConfigFile),
     /// Run the server
     Serve(ConfigFile),
+    /// Check the configuration
+    #[command(subcommand)]
+    Config(check::Config),
+    /// Check type files
+    #[command(subcommand)]
+    Type(check::Type),
     /// Manage the people who sign in
-    #[command(subcommand)]
-    User(manage::User),
-    /// Manage agents
-    #[command(subcommand)]
-    Agent(manage::Agent),
-    /// Settle attempts whose outcome is unknown
-    #[command(subcommand)]
-    Attempt(manage::Attempt),
-    /// Check signed receipts
+    User(Group<users::User>),
+    /// Manage agents and their ceilings
+    Agent(Group<clients::Client<clients::AgentFlags>>),
+    /// Manage services
+    Service(Group<clients::Client<clients::ServiceFlags>>),
+    /// List and withdraw grants
+    Grant(Group<records::Grant>),
+    /// List and settle attempts whose outcome is unknown
+    Attempt(Group<records::Attempt>),
+    /// Print receipts, and check signed ones
     #[command(subcommand)]
     Receipt(receipt::Command),
+    /// Print the audit trail as JSON Lines, oldest first
+    Audit {
+        #[command(flatten)]
+        which: crate::admin::audit::Which,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// List and rotate the keys that sign tokens and receipts
+    Key(Group<records::Key>),
+    /// Copy a SQLite database while the server runs
+    Backup(backup::Files),
+    /// Replace a SQLite database with a backup, and end every live grant
+    Restore(backup::Files),
+    /// End every live grant after your own restore, or a failover that lost writes
+    AfterRestore(backup::AfterRestore),
+}
+
+/// Commands that work on the store.
+trait Administer: Subcommand {
+    async fn run(self, app: &Arc<App>, out: Output) -> anyhow::Result<()>;
+}
+
+#[derive(Args)]
+struct Group<C: Administer> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    out: Output,
+}
+
+impl<C: Administer> Group<C> {
+    async fn run(self) -> anyhow::Result<()> {
+        let Self { command, file, out } = self;
+        file.with(async |app| command.run(app, out).await).await
+    }
 }
 
 #[derive(Args)]
@@ -51,6 +103,7 @@ struct ConfigFile {
     /// The configuration file
     #[arg(
         long = "config",
+        global = true,
         value_name = "FILE",
         env = "MANDATED_CONFIG",
         default_value = "mandated.toml"
@@ -59,16 +112,37 @@ struct ConfigFile {
 }
 
 impl ConfigFile {
-    /// Opens the store that the file names, runs `work` and disconnects.
+    fn load(&self) -> anyhow::Result<Config> {
+        Ok(Config::load(&self.path)?)
+    }
+
+    /// Opens the store that the file names, runs `work` in the operator's name and disconnects.
     async fn with<T>(
         &self,
         work: impl AsyncFnOnce(&Arc<App>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let app = App::open(Config::load(&self.path)?, Clock::default()).await?;
-        let result = work(&app).await;
+        let app = App::attach(self.load()?, Clock::default()).await?;
+        let result = attributed(operator(), work(&app)).await;
         app.store.close().await;
         result
     }
+
+    /// The one command that applies the file's agents, services and types to the store.
+    async fn serve(&self) -> anyhow::Result<()> {
+        let app = App::open(self.load()?, Clock::default()).await?;
+        let result = serve::run(&app).await;
+        app.store.close().await;
+        result
+    }
+}
+
+/// Who runs this command, as far as the environment tells.
+fn operator() -> String {
+    let variables = ["SUDO_USER", "USER", "USERNAME"].into_iter();
+    let login = variables
+        .flat_map(std::env::var)
+        .find(|login| !login.is_empty());
+    login.map_or("command".to_owned(), |login| format!("command:{login}"))
 }
 
 pub fn main() -> ExitCode {
@@ -86,8 +160,16 @@ pub fn main() -> ExitCode {
         .and_then(|runtime| runtime.block_on(run(command)))
     {
         Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads the output has had enough, as `head` soon has.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::FAILURE
+        }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::note(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -97,10 +179,22 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(file) => init::run(&file.path),
-        Command::Serve(file) => file.with(serve::run).await,
+        Command::Serve(file) => file.serve().await,
+        Command::Config(command) => command.run(),
+        Command::Type(command) => command.run(),
         Command::User(command) => command.run().await,
         Command::Agent(command) => command.run().await,
+        Command::Service(command) => command.run().await,
+        Command::Grant(command) => command.run().await,
         Command::Attempt(command) => command.run().await,
         Command::Receipt(command) => command.run().await,
+        Command::Audit { which, file } => {
+            file.with(async |app| records::audit(app, which).await)
+                .await
+        }
+        Command::Key(command) => command.run().await,
+        Command::Backup(files) => files.back_up().await,
+        Command::Restore(files) => files.restore().await,
+        Command::AfterRestore(command) => command.run().await,
     }
 }

@@ -1,17 +1,27 @@
-//! `mandated receipt verify`, which needs no server and no network.
+//! `mandated receipt`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Subcommand;
 
-use super::ConfigFile;
+use super::{ConfigFile, input, output};
+use crate::admin::grants;
 use crate::authority::status::RECEIPT_TYPE;
 use crate::jose::{self, KeySet};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Check a receipt's signature and print the receipt
+    /// Print a grant's receipt as JSON
+    Show {
+        grant: String,
+        /// Print it as a signed JWT
+        #[arg(long)]
+        signed: bool,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Check a receipt's signature and print the receipt. It needs no server and no network
     Verify {
         /// The signed receipt, or - for standard input
         #[arg(default_value = "-")]
@@ -26,37 +36,42 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self::Verify {
-            receipt,
-            jwks,
-            file,
-        } = self;
-        let keys: KeySet = match jwks {
-            Some(path) => serde_json::from_str(&read(&path)?)
-                .with_context(|| format!("{} is not a JWKS", path.display()))?,
-            None => {
-                let keys = file.with(async |app| Ok(app.store.policy().await?.published_keys()));
-                keys.await
-                    .context("name a saved copy of the server's /jwks with --jwks")?
+        match self {
+            Self::Show {
+                grant,
+                signed,
+                file,
+            } => {
+                file.with(async |app| {
+                    Ok(match signed {
+                        true => output::say(grants::signed_receipt(app, &grant).await?),
+                        false => output::pretty(&grants::receipt(app, &grant).await?),
+                    }?)
+                })
+                .await
             }
-        };
-        let receipt: serde_json::Value = jose::verify(&read(&receipt)?, &keys, Some(RECEIPT_TYPE))
-            .context("the receipt is not valid")?;
-        println!("{receipt:#}");
-        eprintln!(
-            "The signature is valid. The receipt names {} as its issuer.",
-            receipt["iss"]
-        );
-        Ok(())
+            Self::Verify {
+                receipt,
+                jwks,
+                file,
+            } => {
+                let keys: KeySet = match jwks {
+                    Some(path) => input::json(&path, "a JWKS")?,
+                    None => file
+                        .with(async |app| Ok(app.store.policy().await?.published_keys()))
+                        .await
+                        .context("name a saved copy of the server's /jwks with --jwks")?,
+                };
+                let receipt: serde_json::Value =
+                    jose::verify(&input::text(&receipt)?, &keys, Some(RECEIPT_TYPE))
+                        .context("the receipt is not valid")?;
+                output::pretty(&receipt)?;
+                let issuer = &receipt["iss"];
+                output::note(format!(
+                    "The signature is valid. The receipt names {issuer} as its issuer."
+                ));
+                Ok(())
+            }
+        }
     }
-}
-
-fn read(path: &Path) -> anyhow::Result<String> {
-    let text = if path == Path::new("-") {
-        std::io::read_to_string(std::io::stdin())
-    } else {
-        std::fs::read_to_string(path)
-    };
-    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
-use crate::server;
+use crate::{admin, server};
 
 pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
     let config = &app.config;
     let listener = server::bind("listen", config.listen)?;
+    let admin_listener = admin::api::bind(config)?;
     let is_proxied = config.issuer.starts_with("https:") && config.tls.is_none();
     if is_proxied && config.http.trusted_proxies.is_empty() {
         tracing::warn!(
@@ -18,7 +19,13 @@ pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
     }
     let stop = stop_on_signal()?;
     tracing::info!(issuer = config.issuer, listen = %listener.local_addr()?, "serving");
-    server::serve(app.clone(), listener, stop).await?;
+    let admin = async {
+        match admin_listener {
+            Some(listener) => admin::api::serve(app, listener, &stop).await,
+            None => Ok(()),
+        }
+    };
+    tokio::try_join!(server::serve(app.clone(), listener, stop.clone()), admin)?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -24,6 +24,8 @@ pub struct ServiceSpec {
     pub types: Vec<String>,
     pub secret: Option<SecretString>,
     pub secret_file: Option<PathBuf>,
+    pub previous_secret: Option<SecretString>,
+    pub previous_secret_file: Option<PathBuf>,
     pub jwks: Option<Value>,
     #[serde(default)]
     pub token_format: TokenFormat,
@@ -38,6 +40,8 @@ pub struct AgentSpec {
     pub name: Option<String>,
     pub secret: Option<SecretString>,
     pub secret_file: Option<PathBuf>,
+    pub previous_secret: Option<SecretString>,
+    pub previous_secret_file: Option<PathBuf>,
     pub jwks: Option<Value>,
     #[serde(default)]
     pub public: bool,
@@ -101,6 +105,12 @@ impl ServiceSpec {
         }
         let secret = super::secret(self.secret, self.secret_file, folder)?;
         let credential = credential(secret, self.jwks, None)?;
+        let credential = with_previous(
+            credential,
+            self.previous_secret,
+            self.previous_secret_file,
+            folder,
+        )?;
         Ok(Client::Service(Arc::new(Service {
             registration: registration(self.id, self.name, credential, self.danger_allow_bearer)?,
             resource,
@@ -125,6 +135,12 @@ impl AgentSpec {
             .map_err(|problems| Mistake::from_problems("ceiling", problems))?;
         let secret = super::secret(self.secret, self.secret_file, folder)?;
         let credential = credential(secret, self.jwks, Some(self.public))?;
+        let credential = with_previous(
+            credential,
+            self.previous_secret,
+            self.previous_secret_file,
+            folder,
+        )?;
         if self.fapi && (self.danger_allow_bearer || !matches!(credential, Credential::Keys(_))) {
             return Err(Mistake::new(
                 "fapi",
@@ -238,5 +254,34 @@ fn credential(
                 format!("set exactly one of `secret`, `secret_file`, {last}"),
             ))
         }
+    }
+}
+
+/// Adds the secret that is being replaced. It works for as long as the file has it.
+fn with_previous(
+    current: Credential,
+    inline: Option<SecretString>,
+    file: Option<PathBuf>,
+    folder: &Path,
+) -> Result<Credential, Mistake> {
+    let previous = super::secret(inline, file, folder).and_then(|secret| {
+        let checked = secret.map(|secret| credential(Some(secret), None, None));
+        checked.transpose()
+    });
+    let previous = previous.map_err(|mistake| {
+        let fix = mistake
+            .fix
+            .replace("`secret_file`", "`previous_secret_file`");
+        Mistake::new(format!("previous_{}", mistake.key), fix)
+    });
+    match (previous?, current) {
+        (None, current) => Ok(current),
+        (Some(Credential::Secrets(old)), Credential::Secrets(new)) => {
+            Ok(Credential::Secrets([old, new].concat()))
+        }
+        (Some(_), _) => Err(Mistake::new(
+            "previous_secret",
+            "set it only beside `secret` or `secret_file`",
+        )),
     }
 }

@@ -1,5 +1,6 @@
 //! The configuration file. A mistake is reported with the file, the key and the fix.
 
+mod admin;
 mod clients;
 mod limits;
 mod serving;
@@ -15,6 +16,7 @@ use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::Deserialize;
 use url::{Host, Url};
 
+pub use admin::{Admin, Retention};
 pub use clients::{AgentSpec, ServiceSpec, check_redirect_uri};
 pub use limits::Limits;
 pub use serving::{Http, Rate, RateLimits, Tls};
@@ -45,6 +47,8 @@ pub struct Config {
     pub cache_bytes: u64,
     pub limits: Limits,
     pub webhook: Option<Webhook>,
+    pub admin: Option<Admin>,
+    pub retention: Retention,
     /// The issuer's path without a final slash: empty, or like `/auth`.
     prefix: String,
 }
@@ -82,6 +86,9 @@ struct File {
     #[serde(default)]
     limits: Limits,
     webhook: Option<WebhookSpec>,
+    admin: Option<admin::AdminSpec>,
+    #[serde(default)]
+    retention: Retention,
     #[serde(default)]
     services: Vec<ServiceSpec>,
     #[serde(default)]
@@ -158,7 +165,7 @@ impl Config {
                     "",
                     "no such file; run `mandated init`, or name one with --config",
                 ),
-                _ => Mistake::new("", error),
+                _ => Mistake::new("", unread(&error)),
             })?;
             Self::parse(&text, path.parent().unwrap_or(Path::new("")))
         };
@@ -174,6 +181,8 @@ impl Config {
         let issuer = file.issuer.trim();
         let prefix = issuer_path(issuer).map_err(|fix| Mistake::new("issuer", fix))?;
         let listen = file.listen.as_deref().unwrap_or("127.0.0.1:8080");
+        let listen = socket_address("listen", listen)?;
+        let admin = file.admin.map(|spec| spec.check(listen, folder));
         let database = file
             .database
             .as_ref()
@@ -195,7 +204,7 @@ impl Config {
         let strangers = file.strangers.map(|spec| spec.check(&catalog, folder));
         Ok(Self {
             issuer: issuer.to_owned(),
-            listen: socket_address("listen", listen)?,
+            listen,
             metrics_listen: serving::metrics_listen(file.metrics_listen)?,
             tls: file.tls.map(|t| t.checked(issuer, folder)).transpose()?,
             http: file.http,
@@ -212,6 +221,8 @@ impl Config {
             cache_bytes: u64::from(file.cache_mib.unwrap_or(40)) << 20,
             limits: file.limits,
             webhook: webhook.transpose()?,
+            admin: admin.transpose().map_err(|m| m.within("admin"))?,
+            retention: file.retention.check()?,
             prefix,
         })
     }
@@ -281,14 +292,23 @@ fn issuer_path(issuer: &str) -> Result<String, String> {
     Ok(path.to_owned())
 }
 
+/// The error names the file.
+pub fn type_file(path: &Path) -> Result<Type, String> {
+    let named = |fix: &dyn fmt::Display| format!("{}: {fix}", path.display());
+    let text = std::fs::read_to_string(path).map_err(|error| named(&unread(&error)))?;
+    Type::parse(&text).map_err(|error| named(&error))
+}
+
+/// Why a text file could not be read.
+fn unread(error: &std::io::Error) -> String {
+    match error.kind() {
+        std::io::ErrorKind::InvalidData => "it is not in UTF-8; save it as UTF-8".to_owned(),
+        _ => error.to_string(),
+    }
+}
+
 fn catalog(files: &[PathBuf], folder: &Path) -> Result<Catalog, Mistake> {
-    let load = |file: &PathBuf| {
-        let path = folder.join(file);
-        let mistake =
-            |fix: &dyn fmt::Display| Mistake::new("types", format!("{}: {fix}", path.display()));
-        let text = std::fs::read_to_string(&path).map_err(|error| mistake(&error))?;
-        Type::parse(&text).map_err(|error| mistake(&error))
-    };
+    let load = |file| type_file(&folder.join(file)).map_err(|fix| Mistake::new("types", fix));
     let types = files.iter().map(load).collect::<Result<_, _>>()?;
     Catalog::new(types).map_err(|error| Mistake::new("types", error))
 }

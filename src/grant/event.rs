@@ -26,6 +26,9 @@ pub struct Event {
     /// Who did it or why, in a word or two.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The administrator who caused it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,12 +73,22 @@ pub enum EventKind {
     PersonDisabled,
     #[serde(rename = "person.enabled")]
     PersonEnabled,
+    #[serde(rename = "person.offboarded")]
+    PersonOffboarded,
+    #[serde(rename = "person.password_reset")]
+    PasswordReset,
     #[serde(rename = "client.saved")]
     ClientSaved,
     #[serde(rename = "client.disabled")]
     ClientDisabled,
+    #[serde(rename = "client.enabled")]
+    ClientEnabled,
+    #[serde(rename = "client.secret_rotated")]
+    SecretRotated,
     #[serde(rename = "key.added")]
     KeyAdded,
+    #[serde(rename = "store.restored")]
+    Restored,
 }
 
 impl Event {
@@ -91,6 +104,7 @@ impl Event {
             delegation_id: None,
             attempt_id: None,
             detail: None,
+            by: None,
         }
     }
 

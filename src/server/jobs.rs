@@ -24,7 +24,12 @@ pub(super) async fn run(app: Arc<App>, stop: CancellationToken) {
 /// Deletes what has expired.
 pub async fn clean_up(app: &App) -> Result<()> {
     crate::authority::strangers::forget_lapsed(app).await?;
-    Ok(app.store.clean_up(app.clock.now()).await?)
+    let (keep, now) = (app.config.retention, app.clock.now());
+    app.store.clean_up(now).await?;
+    Ok(app
+        .store
+        .retain(keep.receipt_days, keep.audit_days, now)
+        .await?)
 }
 
 pub(super) async fn every<F: Future<Output = Result<()>>>(

@@ -1,5 +1,5 @@
 //! Deleting rows whose time is over. Each transaction is small, so other writes keep their turns,
-//! and any node may run it at any time. Nothing that a receipt shows is deleted here.
+//! and any node may run it at any time. What a receipt shows is left to `retention`.
 
 use jiff::Timestamp;
 

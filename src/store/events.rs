@@ -16,6 +16,15 @@ static OUTBOX: Insert = Insert {
     tail: "",
 };
 
+tokio::task_local! {
+    static ADMINISTRATOR: String;
+}
+
+/// Runs `work` so that every event it records names `administrator`. No operation can forget to.
+pub async fn attributed<T>(administrator: String, work: impl Future<Output = T>) -> T {
+    ADMINISTRATOR.scope(administrator, work).await
+}
+
 /// A webhook message that is not yet delivered.
 #[derive(Debug, Clone)]
 pub struct Message {
@@ -40,7 +49,8 @@ pub async fn due(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<M
 }
 
 impl Tx {
-    pub fn record(&mut self, event: Event) {
+    pub fn record(&mut self, mut event: Event) {
+        event.by = ADMINISTRATOR.try_with(String::clone).ok();
         self.put(
             &EVENTS,
             args![Arg::text(event.id), event.at, Arg::json(&event)],

@@ -8,6 +8,7 @@
 //!   what one reads stays true until it commits. Those that wait together share one durable commit.
 //! - [`Store::read`] gives a plain connection, for pages and reports.
 
+pub mod admin;
 pub mod approvals;
 pub mod attempts;
 mod bulk;
@@ -17,11 +18,14 @@ mod connect;
 mod db;
 pub mod delegations;
 pub mod events;
+pub mod files;
 pub mod grants;
 pub mod people;
 mod reader;
 pub mod registry;
 pub mod requests;
+mod restore;
+mod retention;
 pub mod sessions;
 pub mod strangers;
 pub mod tokens;
