@@ -113,7 +113,7 @@ impl From<VaultError> for Error {
 impl From<Vec<Problem>> for Error {
     fn from(problems: Vec<Problem>) -> Self {
         let each = problems.iter().map(|problem| match problem.path.as_str() {
-            "" => problem.message.clone(),
+            "/" => problem.message.clone(),
             path => format!("{path}: {}", problem.message),
         });
         let description = each.collect::<Vec<_>>().join("; ");

@@ -458,7 +458,7 @@ pub fn used_entries_lost(root: &Chain, entries: &[Entry]) -> Vec<Problem> {
     let lost = |old: &Entry| {
         let Some(index) = entries.iter().position(|new| new.id() == old.id()) else {
             let message = format!("`{}` has been used, so it cannot be dropped", old.id());
-            return Some(problem(String::new(), ProblemCode::Missing, message));
+            return Some(problem("/".to_owned(), ProblemCode::Missing, message));
         };
         let (new, tally) = (&entries[index], ledger.of(old.id()));
         let currency = |entry: &Entry| entry.currency().map(|currency| currency.code().to_owned());
