@@ -152,10 +152,14 @@ pub fn main() -> ExitCode {
     } else {
         "warn"
     });
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .build();
+    // On one core there is no work to steal, and the simpler scheduler is faster.
+    let mut runtime = match std::thread::available_parallelism().map(usize::from) {
+        Ok(1) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
     match runtime
+        .enable_all()
+        .build()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(run(command)))
     {

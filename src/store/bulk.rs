@@ -3,7 +3,7 @@
 use sqlx::AssertSqlSafe;
 
 use super::Result;
-use super::db::{Arg, Conn, Row};
+use super::db::{Arg, Conn};
 
 /// SQLite prepares a statement for each power of two up to this.
 const MOST_ROWS: usize = 64;
@@ -15,10 +15,9 @@ pub struct Insert {
 }
 
 impl Insert {
-    /// Inserts `rows`, no two of which have the same key, and gives what `tail` returns.
-    pub async fn run(&self, conn: &mut Conn, mut rows: Vec<Vec<Arg>>) -> Result<Vec<Row>> {
+    /// Inserts `rows`, no two of which have the same key.
+    pub async fn run(&self, conn: &mut Conn, mut rows: Vec<Vec<Arg>>) -> Result<()> {
         let Self { into, tail } = self;
-        let mut returned = Vec::new();
         while let Some(first) = rows.first() {
             let (source, args) = if conn.is_sqlite() {
                 let row = format!("({}?)", "?,".repeat(first.len() - 1));
@@ -34,9 +33,9 @@ impl Insert {
                 (source, columns(std::mem::take(&mut rows)))
             };
             let sql = AssertSqlSafe(format!("INSERT INTO {into} {source} {tail}"));
-            returned.extend(conn.fetch(sql, args).await?);
+            conn.fetch(sql, args).await?;
         }
-        Ok(returned)
+        Ok(())
     }
 }
 

@@ -29,9 +29,7 @@ pub(super) use args;
 pub enum Arg {
     Int(Option<i64>),
     Text(Option<String>),
-    /// For `IN LIST($1)`, and so always the first argument.
-    List(Vec<String>),
-    /// A whole column of a bulk insert. PostgreSQL only.
+    /// For `IN LIST($1)`, and so always the first argument, or a whole column of a bulk insert.
     Ints(Vec<Option<i64>>),
     Texts(Vec<Option<String>>),
 }
@@ -46,7 +44,12 @@ impl Arg {
     }
 
     pub fn list(values: impl IntoIterator<Item: Display>) -> Self {
-        Self::List(values.into_iter().map(|value| value.to_string()).collect())
+        Self::Texts(
+            values
+                .into_iter()
+                .map(|value| Some(value.to_string()))
+                .collect(),
+        )
     }
 
     pub fn json(record: &impl Serialize) -> Self {
@@ -225,7 +228,7 @@ impl Conn {
     /// Runs a statement and returns its rows. `$N` and `IN LIST($1)` work on both engines.
     pub(super) async fn fetch(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<Row>> {
         let mut sql = sql.into_sql_str();
-        if let Some(Arg::List(_)) = args.first() {
+        if sql.as_str().contains("IN LIST($1)") {
             let list = if self.is_sqlite() {
                 "IN (SELECT value FROM json_each($1))"
             } else {
@@ -244,8 +247,8 @@ impl Conn {
                     .fold(sqlx::query(sql), |query, arg| match arg {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
-                        Arg::List(list) => query.bind(serde_json::Value::from(list).to_string()),
-                        Arg::Ints(_) | Arg::Texts(_) => unreachable!("SQLite inserts row by row"),
+                        Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
+                        Arg::Texts(list) => query.bind(serde_json::Value::from(list).to_string()),
                     });
                 query
                     .fetch_all(&mut **conn)
@@ -260,7 +263,6 @@ impl Conn {
                     .fold(sqlx::query(sql), |query, arg| match arg {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
-                        Arg::List(list) => query.bind(list),
                         Arg::Ints(column) => query.bind(column),
                         Arg::Texts(column) => query.bind(column),
                     });

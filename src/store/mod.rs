@@ -34,6 +34,8 @@ mod writer;
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc::UnboundedReceiver;
+
 pub use connect::Location;
 pub use db::{Arg, Conn, Row};
 pub use reader::Standing;
@@ -64,6 +66,22 @@ impl From<sqlx::Error> for StoreError {
         Self::Database(Arc::new(error))
     }
 }
+
+/// Lets the requests that are already on their way join `group`, since a round or a commit costs
+/// much the same for one as for many. It waits only while others have work to do, never on a timer.
+async fn gather<T>(queue: &mut UnboundedReceiver<T>, group: &mut Vec<T>, most: usize) {
+    for _ in 0..GATHER_TURNS {
+        let before = group.len();
+        tokio::task::yield_now().await;
+        let arrived = std::iter::from_fn(|| queue.try_recv().ok());
+        group.extend(arrived.take(most.saturating_sub(before)));
+        if group.len() == before {
+            return;
+        }
+    }
+}
+
+const GATHER_TURNS: usize = 4;
 
 /// Where queries can run: a [`Tx`] or a [`Snapshot`].
 pub trait Read: Send {

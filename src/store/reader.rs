@@ -8,7 +8,7 @@ use tokio::task::AbortHandle;
 
 use super::cache::{Cache, Loaded};
 use super::db::{Conn, PATIENCE, Pool, within};
-use super::{Result, StoreError};
+use super::{Result, StoreError, gather};
 use crate::grant::{Chain, DelegationId, Policy, Token, TokenKey};
 
 const MOST_IN_ROUND: usize = 1024;
@@ -76,6 +76,7 @@ impl Rounds {
     async fn run(mut self, mut waiting: mpsc::UnboundedReceiver<Question>) {
         let mut round = Vec::new();
         while waiting.recv_many(&mut round, MOST_IN_ROUND).await > 0 {
+            gather(&mut waiting, &mut round, MOST_IN_ROUND).await;
             let was_connected = self.conn.is_some();
             let mut loaded = self.refresh(&round).await;
             if was_connected && matches!(loaded, Err(StoreError::Database(_))) {

@@ -22,7 +22,7 @@ static TOKENS: Insert = Insert {
 
 static PROOFS: Insert = Insert {
     into: "proofs (digest, expires_at)",
-    tail: "ON CONFLICT DO NOTHING RETURNING digest",
+    tail: "",
 };
 
 /// Seconds that a used proof is remembered past its window, for nodes whose clocks differ.
@@ -59,30 +59,35 @@ impl Once {
     }
 }
 
-/// Records `proofs` as used, and returns the digests of those that were not already.
+/// Records `proofs` as used, and returns the digests of those that were not already. Under the
+/// write lock, asking first is safe, and its answer is nearly always empty and so cheap.
 pub(super) async fn spend(conn: &mut Conn, mut proofs: Vec<Once>) -> Result<HashSet<i64>> {
+    if proofs.is_empty() {
+        return Ok(HashSet::new());
+    }
     proofs.sort_by_key(|once| once.digest);
     proofs.dedup_by_key(|once| once.digest);
+    for row in conn.fetch(SPENT, digests(&proofs)).await? {
+        let spent = row.int(0)?;
+        proofs.retain(|once| once.digest != spent);
+    }
     let rows = proofs
         .iter()
-        .map(|once| args![once.digest, once.keep_until])
-        .collect();
-    PROOFS
-        .run(conn, rows)
-        .await?
-        .iter()
-        .map(|row| row.int(0))
-        .collect()
+        .map(|once| args![once.digest, once.keep_until]);
+    PROOFS.run(conn, rows.collect()).await?;
+    Ok(proofs.iter().map(|once| once.digest).collect())
 }
 
 pub async fn is_spent(db: &mut impl Read, once: Once) -> Result<bool> {
-    let rows = db
-        .fetch(
-            "SELECT digest FROM proofs WHERE digest = $1",
-            args![once.digest],
-        )
-        .await?;
-    Ok(!rows.is_empty())
+    Ok(!db.fetch(SPENT, digests(&[once])).await?.is_empty())
+}
+
+const SPENT: &str = "SELECT digest FROM proofs WHERE digest IN LIST($1)";
+
+fn digests(proofs: &[Once]) -> Vec<Arg> {
+    vec![Arg::Ints(
+        proofs.iter().map(|once| Some(once.digest)).collect(),
+    )]
 }
 
 pub(super) async fn load(

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::cache::{self, Cache, Stale};
 use super::db::{Conn, PATIENCE, Pool, within};
 use super::tx::{Lease, Rows, Staged, Tx, Wants};
-use super::{Result, StoreError, attempts, tokens};
+use super::{Result, StoreError, attempts, gather, tokens};
 use crate::grant::{Attempt, AttemptId, TokenKey};
 
 const MOST_IN_BATCH: usize = 256;
@@ -58,22 +58,24 @@ impl Writer {
 
 async fn run(pool: Pool, mut cache: Cache, mut queue: mpsc::UnboundedReceiver<Option<Waiter>>) {
     let mut kept = None;
-    while let Some(Some(first)) = queue.recv().await {
+    while let Some(first) = queue.recv().await {
+        let mut group = vec![first];
+        gather(&mut queue, &mut group, MOST_IN_BATCH).await;
+        if let [None] = group[..] {
+            return;
+        }
         let begun = begin(&pool, kept.take(), &mut cache).await;
         // Those who arrived while the lock was being taken join in, or share the failure.
-        let most = if begun.is_ok() {
-            MOST_IN_BATCH
+        let room = if begun.is_ok() {
+            MOST_IN_BATCH - group.len()
         } else {
             usize::MAX
         };
-        let mut waiters = vec![first];
-        while waiters.len() < most {
-            match queue.try_recv() {
-                Ok(Some(waiter)) => waiters.push(waiter),
-                Ok(None) => queue.close(),
-                Err(_) => break,
-            }
+        group.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+        if group.iter().any(Option::is_none) {
+            queue.close();
         }
+        let waiters: Vec<_> = group.into_iter().flatten().collect();
         match begun {
             Ok((conn, revision)) => {
                 let Some(batch) = serve(Batch::new(conn, cache, revision), waiters).await else {
