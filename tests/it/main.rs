@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+#[cfg(unix)]
+mod faults;
 mod flow;
 mod oauth;
+#[cfg(unix)]
+mod serving;
 mod support;
