@@ -29,7 +29,9 @@ pub(super) use args;
 pub enum Arg {
     Int(Option<i64>),
     Text(Option<String>),
-    /// For `IN LIST($1)`, and so always the first argument, or a whole column of a bulk insert.
+    /// For `IN LIST($1)`, and so always the first argument.
+    List(Vec<String>),
+    /// A whole column of a bulk insert. PostgreSQL only.
     Ints(Vec<Option<i64>>),
     Texts(Vec<Option<String>>),
 }
@@ -44,12 +46,7 @@ impl Arg {
     }
 
     pub fn list(values: impl IntoIterator<Item: Display>) -> Self {
-        Self::Texts(
-            values
-                .into_iter()
-                .map(|value| Some(value.to_string()))
-                .collect(),
-        )
+        Self::List(values.into_iter().map(|value| value.to_string()).collect())
     }
 
     pub fn json(record: &impl Serialize) -> Self {
@@ -247,7 +244,8 @@ impl Conn {
                     .fold(sqlx::query(sql), |query, arg| match arg {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
-                        Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
+                        Arg::List(list) => query.bind(serde_json::Value::from(list).to_string()),
+                    Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
                         Arg::Texts(list) => query.bind(serde_json::Value::from(list).to_string()),
                     });
                 query
@@ -263,7 +261,8 @@ impl Conn {
                     .fold(sqlx::query(sql), |query, arg| match arg {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
-                        Arg::Ints(column) => query.bind(column),
+                        Arg::List(list) => query.bind(list),
+                    Arg::Ints(column) => query.bind(column),
                         Arg::Texts(column) => query.bind(column),
                     });
                 query
