@@ -113,6 +113,7 @@ pub async fn attempt(
         fingerprint,
         token: presented.key,
         price: fit.price,
+        total_reported: false,
         record,
     };
     if fit.class.is_effect() {

@@ -31,6 +31,9 @@ pub struct Attempt {
     /// What it costs, in the entry's currency: the price at the gate until a total is confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Money>,
+    /// A report has stated its total, so a later one can only raise it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub total_reported: bool,
     /// As stored. [`Attempt::shown`] accounts for the time that has passed.
     pub record: wire::Attempt,
 }
@@ -111,10 +114,10 @@ impl Attempt {
                 next.flag(Flag::ConfirmedAfterFailed);
             }
             if let Some(total) = said.total {
-                next.confirm_total(total, advances);
+                next.confirm_total(total);
             }
         }
-        if next.record == self.record {
+        if next.record == self.record && next.total_reported == self.total_reported {
             return None;
         }
         if advances {
@@ -156,7 +159,8 @@ impl Attempt {
         })
     }
 
-    fn confirm_total(&mut self, total: Money, first: bool) {
+    fn confirm_total(&mut self, total: Money) {
+        let first = !std::mem::replace(&mut self.total_reported, true);
         match self.price {
             // Money is never converted, so the price at the gate stays counted.
             Some(price) if price.currency() != total.currency() => self.flag(Flag::OtherCurrency),
