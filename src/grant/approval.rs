@@ -8,7 +8,7 @@ use super::{ApprovalId, Chain, GrantId, Path, PersonId};
 use crate::secret;
 use crate::wire::{self, ApprovalState, DeclaredData};
 
-/// Seconds that an approval waits for its person, and then for its use.
+/// Seconds from asking for an approval until it lapses, answered or not.
 pub const APPROVAL_LIFE: i64 = 600;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! A delegation with everything below it, and the status and receipt that are drawn from that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -107,12 +107,25 @@ impl Branch {
             version: self.chain.grant.version,
             delegation: self.top.shown(),
             attempts: self.shown_attempts(),
-            approvals: self
-                .approvals
-                .iter()
-                .map(|approval| approval.shown(self.now))
-                .collect(),
+            approvals: self.shown_approvals(),
         }
+    }
+
+    /// An approval that can no longer be used reads as expired, so that no agent goes on waiting for it.
+    fn shown_approvals(&self) -> Vec<wire::Approval> {
+        let (mut standing, mut unvisited) = (HashSet::new(), vec![&self.top]);
+        while let Some(node) = unvisited.pop() {
+            if node.state != DelegationState::Withdrawn {
+                standing.insert(node.delegation.id());
+                unvisited.extend(&node.children);
+            }
+        }
+        let shown = |approval: &Approval| {
+            let usable = approval.version == self.chain.grant.version
+                && standing.contains(&approval.path.last());
+            approval.shown(if usable { self.now } else { Timestamp::MAX })
+        };
+        self.approvals.iter().map(shown).collect()
     }
 
     pub fn receipt(&self, issuer: &str) -> wire::Receipt {
