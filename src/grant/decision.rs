@@ -4,12 +4,14 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::chain::at_service;
+use super::ledger::Tally;
 use super::{Chain, Policy, Service};
-use crate::terms::{Action, Checked, Class, Entry, Money};
-use crate::wire::{Next, Operation, Reason, ReasonCode, Refusal};
+use crate::terms::{Action, Ceiling, Checked, Class, Entry, Money};
+use crate::wire::{Amount, Next, Operation, Reason, ReasonCode, Refusal};
 
 /// An operation that fits an entry and what is left of it.
 pub struct Fit<'a> {
@@ -68,12 +70,36 @@ impl<'a> Context<'a> {
                 needs_confirmation: chain.needs_confirmation(entry, &action.name, self.policy),
             }),
             _ => {
-                let mut refusal = refuse(reasons);
-                refusal
-                    .authorization_details
-                    .extend(self.remedy(entry, operation, total, &refusal));
-                Err(refusal)
+                let next = self.next_step(entry, &operation.action, &reasons);
+                let remedy = match next {
+                    Next::ChangeOperation | Next::AskPerson => self.remedy(entry, operation),
+                    Next::Wait | Next::Stop => None,
+                };
+                Err(Refusal {
+                    reasons,
+                    next,
+                    authorization_details: remedy.into_iter().collect(),
+                })
             }
+        }
+    }
+
+    /// The usual next step, except where the ledger shows it to be bad advice.
+    fn next_step(&self, entry: &Entry, action: &str, reasons: &[Reason]) -> Next {
+        let mut accounts = self.chain.accounts(entry.id());
+        let rank = |name: &str| entry.ty().action(name).map(|action| action.class.rank());
+        let granted = self.chain.root().node.entry(entry.id()).unwrap_or(entry);
+        let goes_further = granted.actions().iter().all(|own| rank(own) < rank(action));
+        let count_may_return = |(entry, tally): (&Entry, &Tally)| {
+            let count = entry.limits().count.get(action);
+            tally.is_waiting_for(action) && count.is_some_and(|count| tally.held(action) >= *count)
+        };
+        match most_stubborn(reasons) {
+            // A completed hold is how a purchase begins.
+            Next::Stop if goes_further && self.chain.is_completed(entry.id()) => Next::AskPerson,
+            // Asking now would be asking for a second booking while the first is under way.
+            Next::AskPerson if accounts.any(count_may_return) => Next::Wait,
+            next => next,
         }
     }
 
@@ -190,47 +216,50 @@ impl<'a> Context<'a> {
     }
 
     /// The entry that the agent should ask its person for, where asking can help.
-    fn remedy(
-        &self,
-        entry: &Entry,
-        operation: &Operation,
-        price: Option<Money>,
-        refusal: &Refusal,
-    ) -> Option<Value> {
-        if matches!(refusal.next, Next::Wait | Next::Stop) {
-            return None;
-        }
-        let mut wanted = entry.at(&self.service.resource).widened_for(operation)?;
-        // What was used stays used, so the new limits must cover that and this operation.
-        let used = self.chain.root().ledger.of(entry.id());
-        for reason in &refusal.reasons {
-            let (pointer, needed) = match (reason.code, reason.term.as_deref()) {
-                (ReasonCode::LimitReached, Some("limits.count")) => {
-                    let action = &operation.action;
-                    (
-                        format!("/limits/count/{action}"),
-                        json!(used.held(action) + 1),
-                    )
+    fn remedy(&self, entry: &Entry, operation: &Operation) -> Option<Value> {
+        let (entry, chain) = (entry.at(&self.service.resource), self.chain);
+        let action = entry.ty().action(&operation.action)?;
+        let mut wanted = entry.widened_for(operation)?;
+
+        // What the whole tree used stays used, so the new limits must cover that and this operation.
+        let used = chain.root().ledger.of(entry.id());
+        if let Some(limits) = wanted.get_mut("limits") {
+            let mut cover = |pointer: &str, used: u64| {
+                if let Some(limit) = limits.pointer_mut(pointer) {
+                    *limit = json!(limit.as_u64().max(Some(used.saturating_add(1))));
                 }
-                (ReasonCode::LimitReached, Some("limits.calls")) => {
-                    ("/limits/calls".to_owned(), json!(used.calls + 1))
-                }
-                (ReasonCode::LimitReached, Some("limits.attempts")) => {
-                    ("/limits/attempts".to_owned(), json!(used.attempts + 1))
-                }
-                (ReasonCode::LimitReached, Some("limits.total")) => {
-                    let price = price?;
-                    let total =
-                        Money::new(price.currency(), price.minor().saturating_add(used.spent));
-                    ("/limits/total".to_owned(), json!(total))
-                }
-                _ => continue,
             };
-            *wanted.pointer_mut(&pointer)? = needed;
+            cover("/calls", used.calls);
+            if action.class.is_effect() {
+                cover("/attempts", used.attempts);
+                cover(&format!("/count/{}", action.name), used.held(&action.name));
+            }
+            if action.priced {
+                let (price, limit) = (
+                    money(operation.facts.get("total")?)?,
+                    money(&limits["total"])?,
+                );
+                let needed = price.minor().saturating_add(used.spent);
+                limits["total"] = json!(Money::new(limit.currency(), needed.max(limit.minor())));
+            }
         }
-        // A ceiling or the server's own limit refused it, and no amendment lifts those.
-        (wanted != json!(entry.at(&self.service.resource))).then_some(wanted)
+
+        // No amendment lifts a ceiling. A remedy that still lacks terms is judged by its action alone.
+        let whole = Entry::restore(&wanted.to_string(), entry.ty().clone()).ok();
+        let allows = |ceiling: &Ceiling| match &whole {
+            Some(whole) => ceiling.allows(whole, &action.name),
+            None => ceiling.offers(entry.ty().name(), &action.name),
+        };
+        let agents = chain.leaf().actors.iter();
+        let grantable = agents
+            .flat_map(|agent| chain.ceilings_of(agent, self.policy))
+            .all(allows);
+        (grantable && wanted != entry.to_value()).then_some(wanted)
     }
+}
+
+fn money(value: &Value) -> Option<Money> {
+    Money::try_from(&Amount::deserialize(value).ok()?).ok()
 }
 
 /// The refusal of a token that does not count here. It tells nothing else.
@@ -241,8 +270,17 @@ pub fn inactive() -> Refusal {
     )])
 }
 
-/// A refusal whose next step is the one that the most stubborn of its reasons calls for.
+/// A refusal with no remedy.
 pub fn refuse(reasons: Vec<Reason>) -> Refusal {
+    Refusal {
+        next: most_stubborn(&reasons),
+        reasons,
+        authorization_details: Vec::new(),
+    }
+}
+
+/// The next step that the most stubborn of some reasons calls for.
+fn most_stubborn(reasons: &[Reason]) -> Next {
     let step = |reason: &Reason| match (reason.code, reason.term.as_deref()) {
         (ReasonCode::InactiveToken | ReasonCode::Completed, _) => (0, Next::Stop),
         (ReasonCode::LimitReached, Some("attempts_per_grant")) => (0, Next::Stop),
@@ -262,10 +300,5 @@ pub fn refuse(reasons: Vec<Reason>) -> Refusal {
         (ReasonCode::ApprovalRequired, _) => (5, Next::AskPerson),
     };
     let next = reasons.iter().map(step).min_by_key(|(rank, _)| *rank);
-    let next = next.map_or(Next::Stop, |(_, next)| next);
-    Refusal {
-        reasons,
-        next,
-        authorization_details: Vec::new(),
-    }
+    next.map_or(Next::Stop, |(_, next)| next)
 }

@@ -79,6 +79,11 @@ impl Tally {
         self.held.get(action).copied().unwrap_or(0)
     }
 
+    /// Whether some effects are open, and not all that are held of this action are confirmed.
+    pub fn is_waiting_for(&self, action: &str) -> bool {
+        self.open > 0 && self.held.get(action) != self.confirmed.get(action)
+    }
+
     /// Whether some effect's outcome is unknown, by report or by silence. Ask the root.
     pub fn is_blocked(&self, now: Timestamp) -> bool {
         let silent = |(began, _): (&i64, _)| now.as_second() - began >= SILENCE;

@@ -45,6 +45,11 @@ impl Ceiling {
         self.admits(entry.members(), action)
     }
 
+    /// Whether any entry of this type could keep `action`.
+    pub fn offers(&self, type_name: &str, action: &str) -> bool {
+        (self.0.iter()).any(|outer| outer.ty.name() == type_name && outer.has_action(action))
+    }
+
     /// Whether an entry of the ceiling that allows `action` has the person approve each one.
     pub fn confirms(&self, entry: &Entry, action: &str) -> bool {
         let inner = entry.members();

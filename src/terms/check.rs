@@ -178,7 +178,7 @@ impl Entry {
         let names = listed(ungranted.iter().take(5).map(|name| quoted(name)), "or");
         Some(Reason {
             allowed: Some(self.data(how).into()),
-            actual: Some(json!(ungranted)),
+            actual: (!ungranted.contains(&"")).then(|| json!(ungranted)),
             ..reason(
                 ReasonCode::DataNotGranted,
                 &term,
