@@ -5,7 +5,10 @@
 #[cfg(unix)]
 mod faults;
 mod flow;
+mod gate;
+mod model;
 mod oauth;
-#[cfg(unix)]
+mod replay;
 mod serving;
 mod support;
+mod walkthroughs;

@@ -1,0 +1,96 @@
+//! A retry learns the truth and never acts twice.
+
+use mandated::server::jobs::clean_up;
+use serde_json::json;
+
+use super::fixtures::*;
+use crate::support::{HOTELS, INNS, hotel, merged};
+
+#[tokio::test]
+async fn a_repeated_key_gets_the_attempt_as_it_stands() {
+    let (_world, root, hotels) = granted(rooms(3, "3000")).await;
+    let id = hotels
+        .attempt_with_key(&root, &stay(330), "k")
+        .await
+        .string("attempt_id");
+    for state in ["pending", "unknown", "failed", "confirmed"] {
+        if state != "pending" {
+            hotels.say(&id, state).await;
+        }
+        let retry = hotels.attempt_with_key(&root, &stay(330), "k").await;
+        retry.assert_error(409, "already_attempted");
+        assert_eq!(retry.json["attempt"]["attempt_id"], id);
+        assert_eq!(retry.json["attempt"]["state"], state);
+    }
+    let other = hotels.attempt_with_key(&root, &stay(300), "k").await;
+    other.assert_error(409, "idempotency_conflict");
+    assert_eq!(root.left().await["calls"], 49);
+}
+
+#[tokio::test]
+async fn the_key_is_looked_up_before_the_proof_and_standing() {
+    let (world, root, hotels) = granted(hotel(json!({}))).await;
+    let body = hotels.body(&root, &stay(330));
+    hotels.post("/gate/attempts", &body).await.expect(201);
+    let retry = async || {
+        let reply = hotels.post("/gate/attempts", &body).await;
+        reply.assert_error(409, "already_attempted");
+        reply.json["attempt"]["state"].clone()
+    };
+    assert_eq!(retry().await, "pending");
+    root.withdraw().await.expect(200);
+    assert_eq!(retry().await, "pending");
+    world.advance(86_400);
+    clean_up(&world.app).await.unwrap();
+    assert_eq!(retry().await, "unknown");
+}
+
+#[tokio::test]
+async fn a_key_belongs_to_one_service_in_one_grant() {
+    let entry = merged(&rooms(3, "3000"), &json!({"locations": [HOTELS, INNS]}));
+    let (world, root, hotels) = granted(entry.clone()).await;
+    hotels
+        .attempt_with_key(&root, &stay(330), "k")
+        .await
+        .expect(201);
+
+    let amended = root.amended_to(json!([entry])).await;
+    for same_grant in [amended.hand_off("booker", json!({})).await, amended.clone()] {
+        hotels
+            .attempt_with_key(&same_grant, &stay(330), "k")
+            .await
+            .assert_error(409, "already_attempted");
+    }
+    let at_inns = amended.refreshed(&[("resource", INNS)]).await;
+    hotels
+        .attempt_with_key(&at_inns, &stay(330), "k")
+        .await
+        .assert_only(&["inactive_token"], "stop");
+    world
+        .service("inns")
+        .attempt_with_key(&at_inns, &stay(330), "k")
+        .await
+        .expect(201);
+    hotels
+        .attempt_with_key(&world.approve(entry).await, &stay(330), "k")
+        .await
+        .expect(201);
+}
+
+#[tokio::test]
+async fn only_going_ahead_spends_a_key() {
+    let (_world, root, hotels) = granted(hotel(json!({}))).await;
+    hotels
+        .attempt_with_key(&root, &stay(380), "k")
+        .await
+        .expect(403);
+    let dry = merged(
+        &hotels.body(&root, &stay(300)),
+        &json!({"idempotency_key": "k"}),
+    );
+    hotels.post("/gate/check", &dry).await.expect(200);
+    hotels
+        .attempt_with_key(&root, &stay(330), "k")
+        .await
+        .expect(201);
+}
