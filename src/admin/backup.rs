@@ -66,9 +66,10 @@ pub async fn restore(mut config: Config, backup: &Path) -> anyhow::Result<Restor
     );
     let _alone = InUse::alone(&database)?;
     let usable = async { files::check(backup).await.and(files::keys(backup).await) };
-    usable
-        .await
-        .with_context(|| format!("{name} is not a whole backup of a mandated database"))?;
+    if let Err(error) = usable.await {
+        let cause = error.root_cause();
+        bail!("{name} is not a whole backup of a mandated database: {cause}");
+    }
 
     let workshop = tempfile::tempdir_in(files::folder(&database))?;
     let copy = workshop.path().join("restored.db");

@@ -128,14 +128,21 @@ pub struct ServiceSettings {
 /// The settings of one kind of client.
 pub trait Settings: Serialize {
     const KIND: Kind;
+    /// What a new one cannot do without, and what to say there.
+    const REQUIRED: &[(&str, &str)];
 }
 
 impl Settings for AgentSettings {
     const KIND: Kind = Kind::Agent;
+    const REQUIRED: &[(&str, &str)] = &[("ceiling", "list the types and actions to allow it")];
 }
 
 impl Settings for ServiceSettings {
     const KIND: Kind = Kind::Service;
+    const REQUIRED: &[(&str, &str)] = &[
+        ("resource", "give the URL that agents call"),
+        ("types", "list the types that it accepts"),
+    ];
 }
 
 /// In order of id.
@@ -159,6 +166,9 @@ pub async fn show(app: &App, kind: Kind, id: &str) -> Result<Client> {
 /// Unless it is public or has `jwks`, it is given a secret.
 pub async fn add<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Client> {
     let mut spec = stated(settings);
+    if let Some((key, fix)) = S::REQUIRED.iter().find(|(key, _)| !spec.contains_key(*key)) {
+        return Err(Code::InvalidRequest.because(format!("`{key}` is missing; {fix}")));
+    }
     spec.insert("id".into(), id.into());
     let secret = needs_secret(&spec).then(secret::text);
     let client = registry::add(app, checked(app, S::KIND, spec, secret.as_deref())?).await?;

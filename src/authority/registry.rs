@@ -13,6 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::grant::policy::{ClientSecret, Credential, Disabled, Source};
 use crate::grant::{Client, Event, EventKind, Policy};
 use crate::secret;
+use crate::store::events::attributed;
 use crate::store::{Read, Tx};
 use crate::wire::{Cause, Withdrawn};
 
@@ -43,6 +44,10 @@ impl Kind {
 
 /// Brings the store in line with the configuration file. It writes only what differs.
 pub async fn apply_file(app: &App) -> Result<()> {
+    attributed("file".to_owned(), apply(app)).await
+}
+
+async fn apply(app: &App) -> Result<()> {
     let now = app.clock.now();
     let mut tx = app.store.write().await?;
     let policy = tx.policy().clone();

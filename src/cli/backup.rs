@@ -6,10 +6,11 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::json;
 
-use super::ConfigFile;
 use super::output::{self, Output};
+use super::{ConfigFile, operator};
 use crate::admin::backup;
 use crate::authority::restore;
+use crate::store::events::attributed;
 
 const NOT_KNOWN: &str = "
 Everyone is signed out, and receipts now say that they may be incomplete.
@@ -43,7 +44,8 @@ impl Files {
     }
 
     pub async fn restore(self) -> anyhow::Result<()> {
-        let restored = backup::restore(self.file.load()?, &self.backup).await?;
+        let restored =
+            attributed(operator(), backup::restore(self.file.load()?, &self.backup)).await?;
         let mut sentence = format!(
             "Restored {}. {}",
             self.backup.display(),

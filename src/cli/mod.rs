@@ -104,6 +104,7 @@ struct ConfigFile {
     #[arg(
         long = "config",
         global = true,
+        help_heading = "Common options",
         value_name = "FILE",
         env = "MANDATED_CONFIG",
         default_value = "mandated.toml"
@@ -123,14 +124,6 @@ impl ConfigFile {
     ) -> anyhow::Result<T> {
         let app = App::attach(self.load()?, Clock::default()).await?;
         let result = attributed(operator(), work(&app)).await;
-        app.store.close().await;
-        result
-    }
-
-    /// The one command that applies the file's agents, services and types to the store.
-    async fn serve(&self) -> anyhow::Result<()> {
-        let app = App::open(self.load()?, Clock::default()).await?;
-        let result = serve::run(&app).await;
         app.store.close().await;
         result
     }
@@ -183,7 +176,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(file) => init::run(&file.path),
-        Command::Serve(file) => file.serve().await,
+        Command::Serve(file) => file.with(serve::run).await,
         Command::Config(command) => command.run(),
         Command::Type(command) => command.run(),
         Command::User(command) => command.run().await,

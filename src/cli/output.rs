@@ -13,7 +13,7 @@ use crate::terms::inert;
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
     /// Print JSON, for scripts
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Common options")]
     pub json: bool,
 }
 

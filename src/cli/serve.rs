@@ -5,12 +5,15 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
+use crate::authority::registry;
 use crate::{admin, server};
 
 pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
     let config = &app.config;
     let listener = server::bind("listen", config.listen)?;
     let admin_listener = admin::api::bind(config)?;
+    // Only now, so that a second server started by mistake does not disturb the first.
+    registry::apply_file(app).await?;
     let is_proxied = config.issuer.starts_with("https:") && config.tls.is_none();
     if is_proxied && config.http.trusted_proxies.is_empty() {
         tracing::warn!(
