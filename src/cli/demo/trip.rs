@@ -71,12 +71,15 @@ impl Trip {
             .await?
             .pop()
             .context("the grant has no entry")?;
-        let euros = |amount: &Value| amount["amount"].as_str().unwrap_or_default().to_owned();
-        let (night, total) = (
-            euros(&entry["max_nightly_price"]),
-            euros(&entry["limits"]["total"]),
-        );
-        story.line(Mark::Done, format!("You approve one room near the CityCube, at up to EUR {night} a night and EUR {total} in all."));
+        let approved = match ["/max_nightly_price/amount", "/limits/total/amount"]
+            .map(|path| entry.pointer(path)?.as_str())
+        {
+            [Some(night), Some(total)] => {
+                format!("up to EUR {night} a night and EUR {total} in all")
+            }
+            _ => "with no spending".into(),
+        };
+        story.line(Mark::Done, format!("You approve the job, {approved}."));
 
         let (searchers, rooms) = self.search(planner, story).await?;
         self.overreach(planner, &searchers[0], &rooms, story)
