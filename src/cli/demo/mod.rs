@@ -54,6 +54,13 @@ impl Demo {
     pub async fn run(self) -> Result<()> {
         // Signals are caught before the folder exists, so that it is removed on every path.
         let stop = stop_on_signal()?;
+        #[cfg(unix)]
+        {
+            // Closing the terminal ends a demo as often as Ctrl-C does.
+            use tokio::signal::unix::{SignalKind, signal};
+            let (mut hangup, stop) = (signal(SignalKind::hangup())?, stop.clone());
+            tokio::spawn(async move { hangup.recv().await.inspect(|()| stop.cancel()) });
+        }
         let folder = tempfile::Builder::new().prefix("mandated-demo-").tempdir();
         let folder = folder.context("cannot make a temporary folder for the demo's database")?;
         let place = Place::new().await?;
