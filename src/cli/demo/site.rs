@@ -121,9 +121,15 @@ impl Site {
             Ok(ending) => (ending, Ok(())),
             Err(error) => {
                 let ending = early_ending(&error);
+                let cause = match error.downcast_ref() {
+                    Some(Error::InvalidDetails(_)) => {
+                        "you did not allow a helper or its work".into()
+                    }
+                    _ => format!("{error:#}"),
+                };
                 story.line(
                     Mark::Stopped,
-                    format!("The story ends here, because {error:#}."),
+                    format!("The story ends here, because {cause}."),
                 );
                 (ending, Err(error))
             }

@@ -85,8 +85,7 @@ impl Trip {
         self.overreach(planner, &searchers[0], &rooms, story)
             .await?;
         let Some(room) = self.choose(planner, rooms, story).await? else {
-            let summary =
-                "No room fits the limits that you set, so the planner booked nothing.".into();
+            let summary = "No room fits what you allowed the planner to book on its own.".into();
             return Ok(Ending {
                 headline: "Nothing was booked".into(),
                 summary,
