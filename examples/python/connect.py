@@ -11,15 +11,19 @@ HOTEL = os.environ.get("HOTEL", "http://127.0.0.1:8081")
 METADATA = requests.get(f"{ISSUER}/.well-known/oauth-authorization-server", timeout=10).json()
 
 
-def connect(client_id: str) -> OAuth2Client:
-    """Return the client `client_id`, whose secret is in the environment."""
+def credentials(client_id: str) -> tuple[str, str]:
+    """Return the client's id and secret. The gate and status APIs take them by HTTP Basic."""
     variable = f"{client_id.upper().replace('-', '_')}_SECRET"
     if variable not in os.environ:
         sys.exit(f'set {variable} to the secret of "{client_id}" in mandated.toml')
+    return client_id, os.environ[variable]
+
+
+def connect(client_id: str) -> OAuth2Client:
     return OAuth2Client.from_discovery_document(
         METADATA,
         issuer=ISSUER,
-        auth=ClientSecretBasic(client_id, os.environ[variable]),
+        auth=ClientSecretBasic(*credentials(client_id)),
         device_authorization_endpoint=METADATA["device_authorization_endpoint"],
         testing=ISSUER.startswith("http://127.0.0.1:"),
     )

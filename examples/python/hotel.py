@@ -7,7 +7,7 @@ import requests
 from flask import Flask, abort, make_response, request
 from flask.typing import ResponseReturnValue
 
-from connect import HOTEL, METADATA, connect, euros
+from connect import HOTEL, METADATA, connect, credentials, euros
 
 EUROS_A_NIGHT = {"suite": 380, "garden": 120}
 bookings: dict[str, tuple[str, str]] = {}
@@ -17,7 +17,8 @@ client = connect("hotels")
 
 
 def gate(path: str, **body: object) -> requests.Response:
-    return requests.post(METADATA["gate_endpoint"] + path, json=body, auth=client.auth, timeout=10)
+    url = METADATA["gate_endpoint"] + path
+    return requests.post(url, json=body, auth=credentials("hotels"), timeout=10)
 
 
 def token() -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import requests
 from requests_oauth2client import BearerToken, DeviceAuthorizationPollingJob, DPoPKey
 
-from connect import HOTEL, METADATA, connect, euros
+from connect import HOTEL, METADATA, connect, credentials, euros
 
 HANDOFF = "urn:mandated:token-type:handoff"
 
@@ -96,5 +96,5 @@ for room in found.json():
         break
 
 url = f"{METADATA['delegations_endpoint']}/{grant.delegation_id}/receipt"
-receipt = requests.get(url, auth=planner.auth, timeout=10).json()
+receipt = requests.get(url, auth=credentials("trip-agent"), timeout=10).json()
 print(f"The grant is {receipt['state']}. Left: {json.dumps(receipt['remaining'])}")
