@@ -7,7 +7,7 @@ use crate::grant::{Delegation, Origin, Policy};
 use crate::pages::activity::money;
 use crate::pages::view::{Badge, Tone, Who, names, when};
 use crate::terms::{Wording, listed};
-use crate::wire::{Cause, DelegationState};
+use crate::wire::{Cause, DelegationState, Withdrawn};
 
 /// The most agents in one picture. Those that can still act come first.
 const DRAWN: usize = 200;
@@ -28,6 +28,7 @@ pub struct Twig {
     pub may: String,
     pub entries: Vec<Wording>,
     pub withdraw: Option<String>,
+    pub withdrawn: Option<Withdrawn>,
     /// The next twig is its child.
     pub opens: bool,
     /// How many lists of children end after it.
@@ -115,6 +116,7 @@ fn twig(node: &Node, parent: Option<&Node>, policy: &Policy, now: Timestamp) -> 
             .map(|entry| entry.wording(&names(policy)))
             .collect(),
         withdraw: withdraw_route(delegation, *state, now),
+        withdrawn: delegation.withdrawn,
         opens: false,
         closes: 0,
     }

@@ -71,6 +71,8 @@ pub async fn branch(visit: Visit, person: Person) -> Result<Response> {
             .twigs
             .into_iter()
             .skip(1)
+            // One that was withdrawn earlier does not stop with this.
+            .filter(|twig| twig.withdrawn == top.withdrawn)
             .map(|twig| twig.who)
             .collect(),
         in_flight: narrator.all(
