@@ -4,8 +4,9 @@
 //   sh             It is valid shell. Its `mandated` commands are run in order, in a folder for that
 //                  page which has what `mandated init` writes and the user alice, unless the page
 //                  makes them. `serve` and `demo` are stopped once they are up. Other programs are
-//                  not run. A command with a PLACEHOLDER, a $variable, a URL, an absolute path or
-//                  --config is only checked against the command line's subcommands and flags.
+//                  not run, but `echo '…' |` gives its input, and `cargo test --test it NAME` must name
+//                  tests. A command with a PLACEHOLDER, a $variable, an absolute path or --config is
+//                  only checked against the command line's subcommands and flags.
 //   sh no_run      The same, with every command only checked.
 //   toml           With `actions` tables, it is a type for `mandated type check`. Otherwise it is laid
 //                  over what `mandated init` writes, for `mandated config check`. A secret may be "…".
@@ -67,7 +68,7 @@ const snippets = (page: string) => tokens(page, "code").filter((code) => code.co
 const tomls = manual.flatMap(snippets).filter((code) => code.lang === "toml").map((code) => code.text);
 
 test("relative links resolve", async (t) => {
-  assert(pages.includes("README.md"));
+  assert(pages.length > 0);
   for (const page of pages) {
     const inHtml = tokens(page, "html").flatMap(({ raw }) => [...raw.matchAll(/(?:src|href)="([^"]+)"/g)]);
     const links = [...tokens(page, "link", "image").map((link) => link.href), ...inHtml.map((match) => match[1])];

@@ -34,8 +34,9 @@ async function checkConfig(snippet, types: string[], folder: string) {
     const given = snippet[list] ?? [];
     const differs = (old) => given.every(({ id, resource }) => id !== old.id && (!resource || resource !== old.resource));
     const completed = given.map((client) => {
-      const isWhole = "ceiling" in client || "types" in client;
-      return isWhole ? client : { ...base[list].find((old) => old.id === client.id), ...client };
+      const old = { ...base[list].find(({ id }) => id === client.id) };
+      if (client.secret_file || client.jwks || client.public) delete old.secret;
+      return { ...old, ...client };
     });
     config[list] = [...base[list].filter(differs), ...completed];
   }
