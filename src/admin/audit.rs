@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::within;
 use crate::app::App;
 use crate::authority::people;
 use crate::error::Result;
@@ -36,7 +37,7 @@ pub struct Which {
     pub grant: Option<GrantId>,
     /// Stop after this many events
     #[arg(long, value_name = "N")]
-    #[param(maximum = 2147483647)]
+    #[param(minimum = 1, maximum = 1000000000)]
     pub limit: Option<u32>,
 }
 
@@ -50,6 +51,12 @@ pub struct Trail {
 
 impl Trail {
     pub async fn open(app: &App, which: Which) -> Result<Self> {
+        let limit = which
+            .limit
+            .map(|limit| within("`limit`", limit, 1..=1_000_000_000, ""));
+        let left = limit
+            .transpose()?
+            .map_or(usize::MAX, |limit| limit as usize);
         let mut db = app.store.read().await?;
         let person = match &which.person {
             Some(who) => Some(people::find(&mut db, who).await?.id),
@@ -65,7 +72,7 @@ impl Trail {
             after: since
                 .max(which.after.map(|id| id.to_string()))
                 .unwrap_or_default(),
-            left: which.limit.map_or(usize::MAX, |limit| limit as usize),
+            left,
             which,
         })
     }
