@@ -72,7 +72,7 @@ pub fn fill(
         .map(|uri| policy.service_named(uri).map(|s| &**s).ok_or_else(unknown));
     let named: Vec<_> = named.collect::<Result<_>>()?;
     if let Some(scope) = form.get("scope")? {
-        draft_scopes(app, policy, scope, &named, &mut request)?;
+        draft_scopes(app, policy, agent, scope, &named, &mut request)?;
     }
     if request.entries.is_empty() && request.drafts.is_empty() {
         let fix = "say what is asked for, in `authorization_details` or with a configured `scope`";
@@ -153,6 +153,7 @@ fn amends(form: &Form) -> Result<Option<GrantId>> {
 fn draft_scopes(
     app: &App,
     policy: &Policy,
+    agent: &Agent,
     scope: &str,
     named: &[&Service],
     request: &mut Request,
@@ -166,6 +167,12 @@ fn draft_scopes(
             continue;
         }
         let ty = configured.template.type_name();
+        // A person can lower a draft to fit the ceiling, but cannot change its type.
+        let mut ceiling = agent.ceiling.as_array().into_iter().flatten();
+        if !ceiling.any(|entry| entry["type"] == ty) {
+            let why = format!("the scope `{name}` is for `{ty}`, which this agent's ceiling lacks");
+            return Err(Code::InvalidScope.because(why));
+        }
         let all: Vec<_> = policy.services().map(|service| &**service).collect();
         let candidates = if named.is_empty() { &all[..] } else { named };
         let fits = |service: &&&Service| service.accepts(ty);

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use axum::http::header::WWW_AUTHENTICATE;
-use axum::http::{HeaderMap, Request, StatusCode};
+use axum::http::header::{STRICT_TRANSPORT_SECURITY, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tower::Service;
@@ -89,6 +89,13 @@ pub(super) async fn answer(
         );
     }
     response.headers_mut().insert(REQUEST_ID, id);
+    // FAPI 2.0 §5.2.3: a browser that has been here once is never led back over plain HTTP.
+    if matches!(site.role, Role::Public) && config.issuer.starts_with("https:") {
+        let a_year = HeaderValue::from_static("max-age=31536000");
+        response
+            .headers_mut()
+            .insert(STRICT_TRANSPORT_SECURITY, a_year);
+    }
     Ok(response)
 }
 

@@ -160,6 +160,37 @@ fn signed(key: &SigningKey, header: Value, claims: Value) -> String {
 }
 
 #[tokio::test]
+async fn browsers_are_told_to_keep_to_https() {
+    let plain = World::new().await;
+    let text = std::fs::read_to_string(plain.config_file()).unwrap();
+    std::fs::write(
+        plain.config_file(),
+        text.replace(&plain.issuer, "https://as.example"),
+    )
+    .unwrap();
+    let behind_a_proxy = plain.another_node().await;
+    for route in ["/authorize", "/account", "/jwks"] {
+        for (world, policy) in [(&plain, ""), (&behind_a_proxy, "max-age=31536000")] {
+            assert_eq!(
+                world.get(route).await.header("strict-transport-security"),
+                policy
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_authorization_endpoint_has_no_cors() {
+    let bank = Bank::new().await;
+    let request = bank.world.http.get(bank.link(&[]).await);
+    let reply = Reply::of(request.header("origin", "https://bank.example")).await;
+    assert_eq!(
+        (reply.status, reply.header("access-control-allow-origin")),
+        (303, "")
+    );
+}
+
+#[tokio::test]
 async fn metadata_is_at_both_well_known_addresses() {
     let world = World::new().await;
     let oauth = world

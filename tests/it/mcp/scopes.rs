@@ -67,6 +67,21 @@ async fn a_request_that_cannot_be_placed_is_refused_with_its_cause() {
 }
 
 #[tokio::test]
+async fn a_scope_that_the_ceiling_has_no_room_for_is_refused_before_a_person_sees_it() {
+    let stay =
+        "[[scopes]]\nname = 'stay'\nentry = { type = 'hotel_booking', actions = ['search'] }";
+    let world = World::with(&format!("{SETUP}{stay}")).await;
+    let params = params(&[("scope", "stay"), ("resource", crate::support::HOTELS)]);
+    world
+        .agent("pocket")
+        .post("/par", &params)
+        .await
+        .expect(201);
+    let refused = world.agent("desk").post("/par", &params).await;
+    refused.assert_error(400, "invalid_scope");
+}
+
+#[tokio::test]
 async fn only_the_named_tools_are_called_and_only_so_often() {
     let world = World::with(SETUP).await;
     let held = with_dpop(&world.agent("desk")).await;
