@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::grant::Policy;
 use crate::identity::rate::Rates;
 use crate::identity::stranger::Fetcher;
+use crate::identity::upstream::Discovery;
 use crate::jose::SigningKey;
 use crate::secret::{Vault, VaultError};
 use crate::store::Store;
@@ -27,6 +28,7 @@ pub struct App {
     pub vault: Vault,
     pub fetcher: Fetcher,
     pub rates: Rates,
+    pub discovery: Discovery,
     /// Turns at hashing a password. Half the cores at most, so that sign-ins cannot starve the rest.
     pub hashing: Arc<Semaphore>,
     /// The signing key that was last unsealed.
@@ -60,6 +62,7 @@ impl App {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let hashing = Arc::new(Semaphore::new(cores.div_ceil(2)));
         let app = Self {
+            discovery: Discovery::default(),
             rates: Rates::new(&config.rate_limits),
             fetcher: Fetcher::new(&config.issuer),
             config,

@@ -43,6 +43,8 @@ pub enum Code {
     InvalidScope,
     InvalidTarget,
     InvalidToken,
+    /// The person must sign in afresh.
+    LoginRequired,
     MethodNotAllowed,
     NotFound,
     RequestNotSupported,

@@ -1,12 +1,13 @@
 //! One-use approvals: asked for by the gate, answered by the person, spent by the retry.
 
+use super::approver::{Approver, Stake};
 use super::{announce, keep, not_found};
 use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::approval::APPROVAL_LIFE;
 use crate::grant::decision::{Context, Fit, refuse};
-use crate::grant::{Approval, ApprovalId, Chain, Event, EventKind, PersonId};
+use crate::grant::{Approval, ApprovalId, Chain, Event, EventKind};
 use crate::store::{Read, Tx, approvals, people};
 use crate::terms;
 use crate::wire::{ApprovalState, Next, Operation, Reason, ReasonCode, Refusal};
@@ -152,17 +153,12 @@ pub fn is_current(approval: &Approval, chain: &Chain) -> bool {
 }
 
 /// The person's answer. The first one stands, so the approval that comes back may differ from it.
-pub async fn answer(
-    app: &App,
-    id: ApprovalId,
-    person: PersonId,
-    approve: bool,
-) -> Result<Approval> {
+pub async fn answer(app: &App, id: ApprovalId, by: Approver, approve: bool) -> Result<Approval> {
     let now = app.clock.now();
     let mut tx = app.store.write().await?;
     let approval = approvals::get(&mut tx, id)
         .await?
-        .filter(|approval| approval.person == person);
+        .filter(|approval| approval.person == by.person);
     let mut approval = approval.ok_or_else(|| not_found("approval"))?;
     if approval.state(now) == ApprovalState::Pending {
         let chain = tx
@@ -175,6 +171,8 @@ pub async fn answer(
             );
         }
         let (decision, kind) = if approve {
+            by.check(app, &mut tx, &Stake::of_operation(&approval), now)
+                .await?;
             (ApprovalState::Approved, EventKind::ApprovalApproved)
         } else {
             (ApprovalState::Denied, EventKind::ApprovalDenied)

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::approver::{Approver, Stake};
 use super::{announce, begin, not_found};
 use crate::app::App;
 use crate::clock::Seconds;
@@ -198,14 +199,15 @@ pub struct Answered {
 
 /// Grants `entries`, which must be no wider than what was asked. For an amendment, `shown` is the
 /// version that the person was comparing with; if another has been approved since, this fails with
-/// `Conflict`. Approving nothing is a denial.
+/// `Conflict`. A large amount may fail with `LoginRequired`. Approving nothing is a denial.
 pub async fn approve(
     app: &App,
     id: &str,
-    person: PersonId,
+    by: Approver,
     entries: Vec<Entry>,
     shown: Option<u32>,
 ) -> Result<Answered> {
+    let person = by.person;
     if entries.is_empty() {
         return deny(app, id, person).await;
     }
@@ -215,12 +217,8 @@ pub async fn approve(
     if !is_open(&request, now)? {
         return repeated(tx, request).await;
     }
-    if people::get(&mut tx, person)
-        .await?
-        .is_none_or(|person| person.disabled)
-    {
-        return Err(Code::AccessDenied.because("this account is disabled"));
-    }
+    by.check(app, &mut tx, &Stake::of_entries(&entries), now)
+        .await?;
     let personal = people::ceilings(&mut tx, person, &app.config.catalog).await?;
     let disabled = || Code::AccessDenied.because("this agent has been disabled");
     let operators = tx.policy().ceiling(&request.agent).ok_or_else(disabled)?;

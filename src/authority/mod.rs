@@ -2,6 +2,7 @@
 //! its caller is answered only once the result is durable.
 
 pub mod approval;
+pub mod approver;
 pub mod attempt;
 pub mod consent;
 pub mod exchange;

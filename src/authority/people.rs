@@ -16,10 +16,15 @@ pub fn normal_name(typed: &str) -> String {
     typed.trim().to_lowercase()
 }
 
+/// Whether a name, once normal, can be a user's.
+pub fn is_name(name: &str) -> bool {
+    let plain = |c: char| c.is_alphanumeric() || "-._@+".contains(c);
+    (1..=100).contains(&name.chars().count()) && name.chars().all(plain)
+}
+
 pub async fn add(app: &App, name: &str, password_hash: &str) -> Result<Person> {
     let (name, now) = (normal_name(name), app.clock.now());
-    let plain = |c: char| c.is_alphanumeric() || "-._@+".contains(c);
-    if !(1..=100).contains(&name.chars().count()) || !name.chars().all(plain) {
+    if !is_name(&name) {
         return Err(
             Code::InvalidRequest.because("a user name is 1 to 100 letters, digits and - . _ @ +")
         );

@@ -10,6 +10,7 @@ use super::output::{Columns, Output};
 use crate::admin::LARGEST_PAGE;
 use crate::admin::people::{self, Which};
 use crate::app::App;
+use crate::identity::factors;
 
 const COLUMNS: &Columns = &[
     ("NAME", "name"),
@@ -37,6 +38,8 @@ pub enum User {
         #[command(flatten)]
         password: Password,
     },
+    /// Remove a person's passkeys, authenticator app and recovery codes, and sign them out
+    ResetFactors { name: String },
     /// Sign a person out and withdraw all that they granted
     Disable { name: String },
     /// Let a disabled person sign in again
@@ -65,6 +68,14 @@ impl Administer for User {
                     &person,
                     format!("Signed {name} out and set their password. Ask them to change it."),
                 )?;
+            }
+            Self::ResetFactors { name } => {
+                let id = factors::reset(app, &name).await?.to_string();
+                let person = people::show(app, &id).await?.person;
+                let name = &person.name;
+                let sentence =
+                    format!("Signed {name} out. Their password alone now signs them in.");
+                out.done(&person, sentence)?;
             }
             Self::Disable { name } => {
                 let person = people::disable(app, &name).await?;

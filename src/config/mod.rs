@@ -4,6 +4,7 @@ mod admin;
 mod clients;
 mod limits;
 mod serving;
+mod sign_in;
 mod strangers;
 
 use std::fmt;
@@ -20,6 +21,7 @@ pub use admin::{Admin, Retention};
 pub use clients::{AgentSpec, ServiceSpec, check_redirect_uri};
 pub use limits::Limits;
 pub use serving::{Http, Rate, RateLimits, Tls};
+pub use sign_in::{SignIn, Upstream};
 pub use strangers::Strangers;
 
 use crate::grant::Client;
@@ -46,6 +48,7 @@ pub struct Config {
     pub dpop_nonces: bool,
     pub cache_bytes: u64,
     pub limits: Limits,
+    pub sign_in: SignIn,
     pub webhook: Option<Webhook>,
     pub admin: Option<Admin>,
     pub retention: Retention,
@@ -85,6 +88,8 @@ struct File {
     cache_mib: Option<u16>,
     #[serde(default)]
     limits: Limits,
+    #[serde(default)]
+    sign_in: sign_in::SignInSpec,
     webhook: Option<WebhookSpec>,
     admin: Option<admin::AdminSpec>,
     #[serde(default)]
@@ -220,6 +225,7 @@ impl Config {
             dpop_nonces: file.dpop_nonces,
             cache_bytes: u64::from(file.cache_mib.unwrap_or(40)) << 20,
             limits: file.limits,
+            sign_in: (file.sign_in.check(folder)).map_err(|m| m.within("sign_in"))?,
             webhook: webhook.transpose()?,
             admin: admin.transpose().map_err(|m| m.within("admin"))?,
             retention: file.retention.check()?,

@@ -69,6 +69,10 @@ pub enum EventKind {
     PersonAdded,
     #[serde(rename = "person.signed_in")]
     PersonSignedIn,
+    #[serde(rename = "person.sign_in_changed")]
+    SignInChanged,
+    #[serde(rename = "person.admin_token_issued")]
+    AdminTokenIssued,
     #[serde(rename = "person.disabled")]
     PersonDisabled,
     #[serde(rename = "person.enabled")]

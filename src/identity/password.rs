@@ -11,8 +11,8 @@ use super::throttle::{self, Throttle};
 use crate::app::App;
 use crate::authority::people::normal_name;
 use crate::error::{Code, Error, Result};
-use crate::grant::Person;
-use crate::store::people;
+use crate::secret;
+use crate::store::accounts::{self, Account};
 
 /// Hashes a new password.
 pub async fn hash(app: &App, password: &str) -> Result<String> {
@@ -31,33 +31,45 @@ pub async fn hash(app: &App, password: &str) -> Result<String> {
         .map_err(Error::internal)
 }
 
-/// The enabled person whose name and password these are, or `None`. An unknown name takes as long
-/// as a wrong password.
+/// A name and a password, and where they came from.
+pub struct Guess<'a> {
+    pub name: &'a str,
+    pub password: &'a str,
+    pub source: IpAddr,
+    /// The marks that this browser was given at earlier sign-ins.
+    pub marks: Vec<&'a str>,
+}
+
+/// Shows that a browser has signed in to this account since its password was last changed.
+pub(super) fn mark(app: &App, account: &Account) -> Option<String> {
+    let message = format!("{} {}", account.person.id, account.password.as_ref()?);
+    Some(app.vault.mac("known browser", message))
+}
+
+/// The enabled account whose name and password these are, or `None`. An unknown name takes as long
+/// as a wrong password, and is throttled alike.
 ///
-/// Guesses are counted by name and source together, and by source, so that a stranger elsewhere
-/// cannot lock a person out.
-pub async fn check(
-    app: &App,
-    name: &str,
-    password: &str,
-    source: IpAddr,
-) -> Result<Option<Person>> {
-    let (name, source) = (normal_name(name), throttle::network(source));
-    let throttles = [
-        Throttle::new(&format!("password {source} {name}"), 8, 900),
-        Throttle::new(&format!("password {source}"), 100, 900),
-    ];
+/// Strangers' guesses are counted by source, by name, and by both. A browser that has signed in to
+/// the account before has a count of its own, which no stranger can use up.
+pub(super) async fn check(app: &App, guess: &Guess<'_>) -> Result<Option<Account>> {
+    let (name, source) = (normal_name(guess.name), throttle::network(guess.source));
     // The turn is held until the failure is counted, so guesses sent together cannot outrun the count.
     let turn = turn(app).await?;
+    let account = accounts::named(&mut app.store.read().await?, &name).await?;
+    let mark = account.as_ref().and_then(|account| mark(app, account));
+    let throttles = match mark.filter(|mark| guess.marks.iter().any(|m| secret::same(m, mark))) {
+        Some(mark) => vec![Throttle::new(&format!("known browser {mark}"), 8, 900)],
+        None => vec![
+            Throttle::new(&format!("password {source} {name}"), 8, 900),
+            Throttle::new(&format!("password {source}"), 100, 900),
+            Throttle::new(&format!("password of {name}"), 40, 3600),
+        ],
+    };
     throttle::check(app, &throttles).await?;
-    let (person, stored) = people::named(&mut app.store.read().await?, &name)
-        .await?
-        .unzip();
-    let password = password.to_owned();
-    let work = move || match stored
-        .flatten()
-        .and_then(|stored| PasswordHash::new(&stored).ok())
-    {
+    let stored = account.as_ref().and_then(|a| a.password.as_deref());
+    let stored = stored.and_then(|stored| PasswordHash::new(stored).ok());
+    let password = guess.password.to_owned();
+    let work = move || match stored {
         Some(hash) => Argon2::default()
             .verify_password(password.as_bytes(), &hash)
             .is_ok(),
@@ -69,11 +81,11 @@ pub async fn check(
         }
     };
     let (is_right, _turn) = in_turn(turn, work).await?;
-    let person = person.filter(|person| is_right && !person.disabled);
-    if person.is_none() {
+    let account = account.filter(|account| is_right && !account.person.disabled);
+    if account.is_none() {
         throttle::count_failure(app, &throttles).await?;
     }
-    Ok(person)
+    Ok(account)
 }
 
 async fn turn(app: &App) -> Result<OwnedSemaphorePermit> {

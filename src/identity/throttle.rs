@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 
+use jiff::Timestamp;
+
 use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::secret;
-use crate::store::sessions;
+use crate::store::{Read, Tx, sessions};
 
 /// So many failures of one subject within a window.
 pub struct Throttle {
@@ -36,9 +38,13 @@ pub fn network(address: IpAddr) -> IpAddr {
 
 /// `TooManyRequests` if any of `throttles` is used up.
 pub async fn check(app: &App, throttles: &[Throttle]) -> Result<()> {
-    let (mut db, now) = (app.store.read().await?, app.clock.now());
+    check_in(&mut app.store.read().await?, throttles, app.clock.now()).await
+}
+
+/// In a transaction, with [`count_in`], the limit is exact under any race.
+pub async fn check_in(db: &mut impl Read, throttles: &[Throttle], now: Timestamp) -> Result<()> {
     for throttle in throttles {
-        if let Some((failures, until)) = sessions::failures(&mut db, &throttle.subject, now).await?
+        if let Some((failures, until)) = sessions::failures(db, &throttle.subject, now).await?
             && failures >= throttle.most
         {
             let minutes = (until.as_second() - now.as_second() + 59) / 60;
@@ -51,9 +57,13 @@ pub async fn check(app: &App, throttles: &[Throttle]) -> Result<()> {
 }
 
 pub async fn count_failure(app: &App, throttles: &[Throttle]) -> Result<()> {
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let mut tx = app.store.write().await?;
+    count_in(&mut tx, throttles, app.clock.now());
+    Ok(tx.commit().await?)
+}
+
+pub fn count_in(tx: &mut Tx, throttles: &[Throttle], now: Timestamp) {
     for throttle in throttles {
         tx.count_failure(&throttle.subject, now, now.plus(throttle.seconds));
     }
-    Ok(tx.commit().await?)
 }

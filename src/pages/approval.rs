@@ -5,10 +5,11 @@ use axum::response::Response;
 use serde::Deserialize;
 
 use super::activity::data_lines;
+use super::signin::fresh;
 use super::view::{Message, Who, grant_route, minutes_left, names};
 use super::visit::{Frame, Visit, show};
 use crate::authority::{approval, not_found};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::grant::{Approval, Person, Policy};
 use crate::store::{Read, approvals};
 use crate::terms::{Entry, FactWords, Money, Sentence, Wording};
@@ -34,11 +35,15 @@ struct Question {
     grant: String,
 }
 
-pub async fn page(visit: Visit, person: Person) -> Result<Response> {
+pub async fn page(mut visit: Visit, person: Person) -> Result<Response> {
+    fresh::resume(&mut visit, person.id).await?;
     let (app, id) = (&visit.app, visit.id("approval")?);
     if let decision @ ("approve" | "deny") = visit.field("decision") {
-        approval::answer(app, id, person.id, decision == "approve").await?;
-        return Ok(visit.redirect(&visit.route));
+        let by = visit.signed_in()?.approver();
+        return match approval::answer(app, id, by, decision == "approve").await {
+            Err(error) if error.code == Code::LoginRequired => fresh::ask(&visit, person.id).await,
+            answered => answered.map(|_| visit.redirect(&visit.route)),
+        };
     }
     let mut db = app.store.read().await?;
     let asked = approvals::get(&mut db, id)

@@ -144,8 +144,11 @@ pub async fn qr(visit: Visit) -> Result<Response> {
         .next()
         .and_then(user_code)
         .map(|code| spaced_user_code(&code));
-    let qr = QrCode::new(visit.app.config.url(&link("/device", code.as_deref())))
-        .map_err(Error::internal)?;
+    qr_image(&visit.app.config.url(&link("/device", code.as_deref())))
+}
+
+pub fn qr_image(text: &str) -> Result<Response> {
+    let qr = QrCode::new(text).map_err(Error::internal)?;
     let image = qr.render::<svg::Color>().min_dimensions(200, 200).build();
     Ok(web::uncached(StatusCode::OK, "image/svg+xml", image))
 }

@@ -1,4 +1,4 @@
-//! What people see: plain forms that work without JavaScript.
+//! What people see: plain forms that work without JavaScript, passkeys aside.
 //!
 //! Each page has one handler, which shows it on GET and acts on POST. A handler builds a finished
 //! view model, and its template in `templates/` only lays that out.
@@ -8,6 +8,7 @@ mod activity;
 mod approval;
 mod consent;
 mod device;
+mod security;
 mod signin;
 mod view;
 mod visit;
@@ -26,11 +27,12 @@ use crate::secret;
 use crate::web::Router;
 
 const STYLE: &str = include_str!("../../templates/style.css");
+const SCRIPT: &str = include_str!("../../templates/passkey.js");
 const ICON: &str = include_str!("../../templates/icon.svg");
 
 /// Goes in the address of each asset, so that browsers may keep them for good.
 static ASSET_VERSION: LazyLock<String> = LazyLock::new(|| {
-    secret::digest([STYLE, ICON].concat())
+    secret::digest([STYLE, SCRIPT, ICON].concat())
         .chars()
         .take(12)
         .collect()
@@ -42,13 +44,17 @@ pub fn routes() -> Router {
             "/",
             for_anyone(async |visit| Ok(visit.redirect("/account"))),
         )
-        .route("/signin", for_anyone(signin::sign_in))
-        .route("/signout", for_anyone(signin::sign_out))
+        .merge(signin::routes())
         .route("/consent/{id}", for_person(consent::page))
         .route("/approvals/{id}", for_person(approval::page))
         .route("/device", for_person(device::page))
         .route("/device/qr", for_anyone(device::qr))
         .merge(account::routes())
+        .merge(security::routes())
+        .route(
+            "/assets/passkey.js",
+            asset("text/javascript; charset=utf-8", SCRIPT),
+        )
         .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
         .route("/assets/icon.svg", asset("image/svg+xml", ICON))
 }

@@ -23,9 +23,9 @@ use super::ASSET_VERSION;
 use super::view::{Message, with_query};
 use crate::app::App;
 use crate::authority::not_found;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::grant::Person;
-use crate::identity::session;
+use crate::identity::session::{self, Session};
 use crate::secret;
 use crate::terms::Posted;
 use crate::web::{self, Form, Source, State};
@@ -33,6 +33,7 @@ use crate::web::{self, Form, Source, State};
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; \
     frame-ancestors 'none'";
 
+#[derive(Clone)]
 pub struct Visit {
     pub app: Arc<App>,
     /// The page's own path and query, without the issuer's path.
@@ -40,12 +41,15 @@ pub struct Visit {
     pub query: Form,
     /// The form of a POST. It came from a page of ours, in this browser.
     pub posted: Option<Posted>,
-    pub person: Option<Person>,
+    pub session: Option<Session>,
+    /// The person is back from a fresh sign-in, and `posted` is the form that they left.
+    pub resumed: bool,
     pub source: IpAddr,
     /// The secret of a session, or before signing in a random value that only ties forms to this
     /// browser. Signing in always replaces it.
     pub cookie: String,
     id: String,
+    headers: HeaderMap,
 }
 
 /// What every page's template needs.
@@ -60,6 +64,8 @@ pub struct Frame {
     /// The name of whoever is signed in.
     pub person: Option<String>,
     pub sign_out: String,
+    /// See [`Visit::resumed`].
+    pub resumed: bool,
 }
 
 /// Where a page's forms may lead.
@@ -78,13 +84,12 @@ where
     F: Future<Output = Result<Response>> + Send,
 {
     let serve = move |app: State, request: Request| async move {
-        let headers = request.headers().clone();
         let visit = match Visit::read(&app, request).await {
             Ok(visit) => visit,
             Err(error) => return super::error(&app, error),
         };
         let frame = visit.frame();
-        if visit.posted.is_some() && !visit.is_genuine(&headers) {
+        if visit.posted.is_some() && !visit.is_genuine() {
             return Message::of_stale_form(frame, &visit.route);
         }
         handler(visit)
@@ -103,8 +108,8 @@ where
     for_anyone(move |visit: Visit| {
         let handler = handler.clone();
         async move {
-            match visit.person.clone() {
-                Some(person) => handler(visit, person).await,
+            match visit.session.clone() {
+                Some(session) => handler(visit, session.person).await,
                 None => Ok(visit.redirect(&with_query("/signin", "next", &visit.route))),
             }
         }
@@ -127,7 +132,7 @@ impl Visit {
             let form = Form::read(app, &head.headers, body).await?;
             posted = Some(form.pairs().iter().cloned().collect());
         }
-        let cookie = sent_cookie(&head.headers, cookie_name(app));
+        let cookie = sent_cookie(&head.headers, cookie_name(app), |value| value.len() == 43);
         let session = match &cookie {
             Some(cookie) => session::find(app, cookie).await?,
             None => None,
@@ -141,13 +146,29 @@ impl Visit {
                 .to_owned(),
             query: Form::parse(head.uri.query().unwrap_or_default().as_bytes())?,
             posted,
-            person: session.map(|session| session.person),
+            session,
+            resumed: false,
             source,
             cookie: cookie.unwrap_or_else(secret::text),
             // No id has any other character, and PostgreSQL refuses text with a NUL in it.
             id: id
                 .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()))
                 .unwrap_or_default(),
+            headers: head.headers,
+        })
+    }
+
+    /// The session, on a page of a person's.
+    pub fn signed_in(&self) -> Result<&Session> {
+        let missing = || Code::LoginRequired.because("sign in first");
+        self.session.as_ref().ok_or_else(missing)
+    }
+
+    /// A cookie that was set by [`Visit::keeping`].
+    pub fn sent(&self, suffix: &str) -> Option<String> {
+        let name = [cookie_name(&self.app), suffix].concat();
+        sent_cookie(&self.headers, &name, |value| {
+            (43..256).contains(&value.len())
         })
     }
 
@@ -157,8 +178,8 @@ impl Visit {
 
     /// The token proves that the form was ours. The headers, which browsers add and scripts may
     /// not, also stop a neighbouring site that has managed to plant a cookie.
-    fn is_genuine(&self, headers: &HeaderMap) -> bool {
-        let config = &self.app.config;
+    fn is_genuine(&self) -> bool {
+        let (config, headers) = (&self.app.config, &self.headers);
         let origin = config
             .issuer
             .strip_suffix(&config.path(""))
@@ -198,7 +219,8 @@ impl Visit {
         Frame {
             here: config.path(&self.route),
             csrf: self.csrf(),
-            person: self.person.as_ref().map(|person| person.name.clone()),
+            person: self.session.as_ref().map(|s| s.person.name.clone()),
+            resumed: self.resumed,
             sign_out: config.path(&sign_out),
             ..Frame::bare(&self.app)
         }
@@ -209,14 +231,27 @@ impl Visit {
     }
 
     /// `response`, setting the cookie. An empty `value` removes it.
-    pub fn with_cookie(&self, value: &str, mut response: Response) -> Result<Response> {
-        let mut cookie = Cookie::build((cookie_name(&self.app), value))
+    pub fn with_cookie(&self, value: &str, response: Response) -> Result<Response> {
+        self.keeping("", value, None, response)
+    }
+
+    /// `response`, setting a cookie whose name is the session's and then `suffix`. Without `seconds`
+    /// it lasts until the browser closes.
+    pub fn keeping(
+        &self,
+        suffix: &str,
+        value: &str,
+        seconds: Option<i64>,
+        mut response: Response,
+    ) -> Result<Response> {
+        let mut cookie = Cookie::build(([cookie_name(&self.app), suffix].concat(), value))
             .path("/")
             .http_only(true)
             // A link from an agent must arrive signed in, which `Strict` would prevent.
             .same_site(SameSite::Lax)
             .secure(is_https(&self.app))
             .build();
+        cookie.set_max_age(seconds.map(cookie::time::Duration::seconds));
         if value.is_empty() {
             cookie.make_removal();
         }
@@ -236,6 +271,7 @@ impl Frame {
             csrf: String::new(),
             person: None,
             sign_out: String::new(),
+            resumed: false,
         }
     }
 }
@@ -254,11 +290,11 @@ fn cookie_name(app: &App) -> &'static str {
 }
 
 /// Other applications' cookies on the same host need not be ASCII, or even well formed.
-fn sent_cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+fn sent_cookie(headers: &HeaderMap, name: &str, fits: fn(&str) -> bool) -> Option<String> {
     let lines = headers.get_all(COOKIE).into_iter();
     let mut cookies =
         lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
-    let is_ours = |value: &&str| value.len() == 43 && value.bytes().all(|b| b.is_ascii_graphic());
+    let is_ours = |value: &&str| fits(value) && value.bytes().all(|b| b.is_ascii_graphic());
     cookies.find_map(|cookie| {
         let cookie = cookie.ok().filter(|cookie| cookie.name() == name)?;
         Some(cookie.value()).filter(is_ours).map(str::to_owned)

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::accounts::Factors;
 use super::db::{Arg, Row, args};
 use super::{Read, Result, Tx};
 use crate::clock;
@@ -142,6 +143,8 @@ impl Tx {
         let sql =
             "UPDATE people SET name = name || $2, password = NULL, ceilings = NULL WHERE id = $1";
         self.execute(sql, args![Arg::text(person), retired(person)]);
+        self.put_factors(person, &Factors::default());
+        self.delete_tickets_of(person);
         self.execute(
             "DELETE FROM mutes WHERE person_id = $1",
             vec![Arg::text(person)],

@@ -57,6 +57,7 @@ const EXPIRING: &[Expiring] = &[
     expiring!("delegations", "id", "forget_at", 60),
     expiring!("requests", "id", "expires_at", 600),
     expiring!("sessions", "digest", "expires_at", 0),
+    expiring!("tickets", "digest", "expires_at", 0),
     expiring!("throttles", "subject", "expires_at", 0),
 ];
 

@@ -8,6 +8,7 @@
 //!   what one reads stays true until it commits. Those that wait together share one durable commit.
 //! - [`Store::read`] gives a plain connection, for pages and reports.
 
+pub mod accounts;
 pub mod admin;
 pub mod approvals;
 pub mod attempts;
@@ -28,6 +29,7 @@ mod restore;
 mod retention;
 pub mod sessions;
 pub mod strangers;
+pub mod tickets;
 pub mod tokens;
 mod tx;
 mod writer;

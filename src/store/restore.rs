@@ -51,6 +51,7 @@ impl Tx {
         self.execute(sql, args![Arg::json(&how), lately]);
         for sql in [
             "DELETE FROM sessions",
+            "DELETE FROM tickets",
             "DELETE FROM requests",
             "DELETE FROM tokens WHERE client_id IS NOT NULL",
         ] {

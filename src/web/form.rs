@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use crate::app::App;
 use crate::error::{Code, Result};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Form(Vec<(String, String)>);
 
 impl Form {

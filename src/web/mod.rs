@@ -116,6 +116,7 @@ pub fn status(code: Code) -> StatusCode {
         | Code::InvalidRequestUri
         | Code::InvalidScope
         | Code::InvalidTarget
+        | Code::LoginRequired
         | Code::RequestNotSupported
         | Code::SlowDown
         | Code::UnauthorizedClient

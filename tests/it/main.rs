@@ -12,5 +12,6 @@ mod model;
 mod oauth;
 mod replay;
 mod serving;
+mod sign_in;
 mod support;
 mod walkthroughs;

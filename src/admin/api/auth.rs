@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 
 use crate::app::App;
 use crate::error::{Code, Result};
+use crate::identity::admin_token;
 use crate::secret;
 use crate::store::events::attributed;
 use crate::web::State;
@@ -17,7 +18,14 @@ async fn administrator(app: &App, token: &str) -> Result<Option<String>> {
     let digest = secret::digest(token);
     let mut configured = app.config.admin.iter().flat_map(|admin| &admin.tokens);
     let known = configured.find(|known| secret::same(&known.digest, &digest));
-    Ok(known.map(|known| format!("token:{}", known.name)))
+    if let Some(known) = known {
+        return Ok(Some(format!("token:{}", known.name)));
+    }
+    if app.config.sign_in.upstream.is_none() {
+        return Ok(None);
+    }
+    let person = admin_token::holder(app, token).await?;
+    Ok(person.map(|person| format!("person:{}", person.id)))
 }
 
 /// Runs the request in its administrator's name, or refuses it before its body is read.

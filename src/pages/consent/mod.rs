@@ -12,6 +12,7 @@ use axum::response::Response;
 
 use self::context::Context;
 use self::proposal::Proposal;
+use super::signin::fresh;
 use super::view::{Link, Message, Who, grant_route};
 use super::visit::{Leads, Visit, redirect_to, render};
 use crate::authority::consent::{self, Answered, View};
@@ -19,7 +20,8 @@ use crate::error::{Code, Result};
 use crate::grant::request::Stage;
 use crate::grant::{Person, Policy, Request};
 
-pub async fn page(visit: Visit, person: Person) -> Result<Response> {
+pub async fn page(mut visit: Visit, person: Person) -> Result<Response> {
+    fresh::resume(&mut visit, person.id).await?;
     let (app, id) = (&visit.app, visit.id::<String>("request")?);
     loop {
         let view = consent::view(app, &id, person.id).await?;
@@ -38,10 +40,14 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
             let context = Context::load(app, &view, person.id).await?;
             return Ok(screen::draw(&visit, &view, &context, proposal));
         };
-        match consent::approve(app, &id, person.id, entries, version(&view)).await {
+        let by = visit.signed_in()?.approver();
+        match consent::approve(app, &id, by, entries, version(&view)).await {
             // Another amendment got in first. The form now names an old version, so the next round
             // shows the new difference.
             Err(error) if error.code == Code::Conflict => {}
+            Err(error) if error.code == Code::LoginRequired => {
+                return fresh::ask(&visit, person.id).await;
+            }
             answered => return onward(&visit, answered?, &view.policy),
         }
     }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::version;
 use crate::app::App;
+use crate::authority::approver::NOT_A_DELEGATOR;
 use crate::authority::consent::{self, View};
 use crate::error::Result;
 use crate::pages::view::{Notice, Tone, Who, names};
@@ -71,7 +72,14 @@ impl Proposal {
             entries,
             obstacles: Vec::new(),
         };
-        proposal.obstacles = proposal.find_obstacles(app, view, now);
+        proposal.obstacles = match visit.signed_in()?.roles.delegate {
+            true => proposal.find_obstacles(app, view, now),
+            false => vec![
+                Tone::Bad
+                    .notice("You cannot approve this")
+                    .saying(NOT_A_DELEGATOR),
+            ],
+        };
         Ok(proposal)
     }
 

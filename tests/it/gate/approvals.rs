@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use mandated::authority::approval;
+use mandated::authority::approver::Approver;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -14,6 +15,13 @@ fn confirming() -> Value {
         &rooms(30, "30000"),
         &json!({"confirm": ["book"], "locations": [HOTELS, INNS]}),
     )
+}
+
+async fn approver(world: &World, name: &str) -> Approver {
+    Approver {
+        person: person::id(world, name).await,
+        signed_in_at: world.now(),
+    }
 }
 
 /// The id of the approval that a refusal asks for.
@@ -61,7 +69,7 @@ async fn an_approved_operation_passes_once() {
     assert_eq!(states(&root).await, json!(["pending"]));
     assert_eq!(root.left().await["count"]["book"], 30);
 
-    let bob = person::id(&world, "bob").await;
+    let bob = approver(&world, "bob").await;
     assert!(
         approval::answer(&world.app, id.parse().unwrap(), bob, true)
             .await
@@ -144,7 +152,7 @@ async fn an_approval_lapses_after_ten_minutes_answered_or_not() {
     );
     person::answer(&world, &given, "approve").await;
     world.advance(600);
-    let alice = person::id(&world, "alice").await;
+    let alice = approver(&world, "alice").await;
     approval::answer(&world.app, asked(&ignored).parse().unwrap(), alice, true)
         .await
         .unwrap();
@@ -166,7 +174,7 @@ async fn a_denial_stands_and_a_retry_does_not_ask_again() {
     let (world, root, hotels) = granted(confirming()).await;
     let refusal = hotels.attempt(&root, &stay(330)).await;
     person::answer(&world, &refusal, "deny").await;
-    let alice = person::id(&world, "alice").await;
+    let alice = approver(&world, "alice").await;
     approval::answer(&world.app, asked(&refusal).parse().unwrap(), alice, true)
         .await
         .unwrap();

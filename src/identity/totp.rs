@@ -1,0 +1,119 @@
+//! Codes from an authenticator app (RFC 6238): six digits, every 30 seconds, one step either way.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use totp_rs::Totp;
+
+use super::factors::Change;
+use super::local::normal_code;
+use super::session::Session;
+use crate::app::App;
+use crate::error::{Code, Error, Result};
+use crate::grant::PersonId;
+use crate::secret::{self, Sealed};
+use crate::store::Read;
+use crate::store::accounts::{Factors, TotpSecret};
+use crate::store::tickets::{self, Ticket};
+
+/// A secret that counts only once the person's app has shown a code for it.
+#[derive(Serialize, Deserialize)]
+struct Unconfirmed(Sealed);
+
+impl Ticket for Unconfirmed {
+    const KIND: &str = "totp";
+    const LIFE: i64 = 900;
+}
+
+/// A new secret, in the two forms that apps take.
+pub struct Enrolment {
+    /// An `otpauth:` URL.
+    pub url: String,
+    pub base32: String,
+}
+
+/// Makes a secret for this session to confirm.
+pub async fn begin(app: &App, session: &Session) -> Result<()> {
+    let Change {
+        mut tx,
+        person,
+        now,
+        ..
+    } = Change::begin(app, session).await?;
+    let sealed = app.vault.seal(&label(person), &secret::bytes::<20>());
+    tx.put_ticket(&session.digest, Some(person), &Unconfirmed(sealed), now);
+    Ok(tx.commit().await?)
+}
+
+/// The secret that this session has yet to confirm.
+pub async fn enrolment(app: &App, session: &Session) -> Result<Enrolment> {
+    let sealed = unconfirmed(&mut app.store.read().await?, session, app.clock.now()).await?;
+    let issuer = url::Url::parse(&app.config.issuer).map_err(Error::internal)?;
+    let totp = builder(app, session.person.id, &sealed)?
+        .with_issuer(Some(issuer.domain().unwrap_or("mandated")))
+        .with_account_name(session.person.name.as_str())
+        .build()
+        .map_err(Error::internal)?;
+    Ok(Enrolment {
+        url: totp.to_url().map_err(Error::internal)?,
+        base32: totp.secret().to_base32(),
+    })
+}
+
+/// Turns the new secret on, in place of any other. `None` if the code is wrong, and otherwise any
+/// new recovery codes.
+pub async fn confirm(app: &App, session: &Session, typed: &str) -> Result<Option<Vec<String>>> {
+    let mut change = Change::resume(app, session).await?;
+    let secret = unconfirmed(&mut change.tx, session, change.now).await?;
+    change.factors.totp = Some(TotpSecret {
+        secret,
+        used_step: 0,
+    });
+    let code = normal_code(typed);
+    if !spend(app, change.person, &mut change.factors, &code, change.now)? {
+        return Ok(None);
+    }
+    change.tx.delete_ticket::<Unconfirmed>(&session.digest);
+    change.commit(app, "totp_added").await.map(Some)
+}
+
+pub async fn remove(app: &App, session: &Session) -> Result<()> {
+    let mut change = Change::begin(app, session).await?;
+    if change.factors.totp.take().is_some() {
+        change.commit(app, "totp_removed").await?;
+    }
+    Ok(())
+}
+
+/// Whether `code` is right and later than any accepted before (RFC 6238 §5.2). If so, it is spent.
+pub(super) fn spend(
+    app: &App,
+    person: PersonId,
+    factors: &mut Factors,
+    code: &str,
+    now: Timestamp,
+) -> Result<bool> {
+    let Some(stored) = &mut factors.totp else {
+        return Ok(false);
+    };
+    let totp: Totp = builder(app, person, &stored.secret)?.build_noncompliant();
+    let step = totp.check(code, now.as_second().unsigned_abs());
+    let step = step.filter(|step| *step > stored.used_step);
+    stored.used_step = step.unwrap_or(stored.used_step);
+    Ok(step.is_some())
+}
+
+async fn unconfirmed(db: &mut impl Read, session: &Session, now: Timestamp) -> Result<Sealed> {
+    match tickets::get(db, &session.digest, now).await? {
+        Some(Unconfirmed(sealed)) => Ok(sealed),
+        None => Err(Code::ExpiredToken.because("This set-up is over. Start it again if need be.")),
+    }
+}
+
+fn builder(app: &App, person: PersonId, sealed: &Sealed) -> Result<totp_rs::Builder> {
+    let secret = app.vault.unseal(&label(person), sealed)?;
+    Ok(totp_rs::Builder::new().with_skew(1).with_secret(secret))
+}
+
+fn label(person: PersonId) -> String {
+    format!("totp {person}")
+}

@@ -1,0 +1,74 @@
+//! Signing in with a passkey, and what every page with a passkey form needs. `templates/passkey.js`
+//! is the only script, and only such pages may run it.
+
+use axum::http::header::CONTENT_SECURITY_POLICY;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use super::{admit, next, start_over};
+use crate::error::{Code, Result};
+use crate::identity::passkey;
+use crate::pages::view::with_query;
+use crate::pages::visit::Visit;
+use crate::web;
+
+/// A form that the script posts to `challenge`, and then, with the passkey's answer, to `action`.
+pub struct PasskeyForm {
+    pub challenge: String,
+    pub action: String,
+}
+
+impl PasskeyForm {
+    pub(super) fn to_sign_in(visit: &Visit, next: &str) -> Option<Self> {
+        let config = &visit.app.config;
+        passkey::available(&visit.app).ok().map(|()| Self {
+            challenge: config.path("/signin/passkey/challenge"),
+            action: config.path(&with_query("/signin/passkey", "next", next)),
+        })
+    }
+}
+
+pub fn allowing_script(form: &Option<PasskeyForm>, mut response: Response) -> Response {
+    if let (Some(_), Some(policy)) = (
+        form,
+        response.headers_mut().get_mut(CONTENT_SECURITY_POLICY),
+    ) {
+        let more = b"; script-src 'self'; connect-src 'self'";
+        if let Ok(wider) = HeaderValue::from_bytes(&[policy.as_bytes(), more].concat()) {
+            *policy = wider;
+        }
+    }
+    response
+}
+
+/// Answers the script, in JSON. `options` runs only for a POST, which has been checked.
+pub async fn for_script<T: Serialize>(
+    visit: &Visit,
+    options: impl Future<Output = Result<T>>,
+) -> Result<Response> {
+    let options = match visit.posted {
+        Some(_) => options.await,
+        None => Err(Code::MethodNotAllowed.because("post the page's form here")),
+    };
+    Ok(match options {
+        Ok(options) => web::json(StatusCode::OK, &options),
+        Err(error) => error.into_response(),
+    })
+}
+
+pub(super) async fn challenge(visit: Visit) -> Result<Response> {
+    let options = passkey::challenge(&visit.app, &visit.cookie, visit.source);
+    for_script(&visit, options).await
+}
+
+pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
+    let next = next(&visit);
+    if visit.posted.is_none() {
+        return Ok(visit.redirect(&with_query("/signin", "next", next)));
+    }
+    match passkey::sign_in(&visit.app, &visit.cookie, visit.field("answer")).await {
+        Ok(signed_in) => admit(&visit, signed_in, next).await,
+        Err(error) => start_over(&visit, next, error),
+    }
+}
