@@ -1,6 +1,7 @@
 //! One interface over the two engines' native connections.
 
 use std::fmt::Display;
+use std::pin::pin;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, SqlitePool};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, PgPool, Postgres, Row as _, SqlSafeStr, SqlStr,
+    Sqlite, SqlitePool,
+};
 
 use super::{Result, StoreError};
 use crate::clock;
@@ -186,6 +190,7 @@ impl Pool {
         };
         Ok(Conn {
             engine,
+            pool: self.clone(),
             reusable: true,
         })
     }
@@ -204,6 +209,33 @@ impl Pool {
     pub async fn close(&self) {
         either!(self, Self, pool => pool.close().await);
     }
+
+    /// Waits for a statement, but past `PATIENCE` only while the server shows signs of life: a slow
+    /// statement and a host that has vanished look the same on the statement's own connection.
+    async fn await_statement<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
+            return done;
+        }
+        tokio::select! {
+            biased;
+            done = within(STATEMENT_LIMIT - PATIENCE, work) => done,
+            () = Box::pin(self.silence()) => Err(StoreError::Timeout),
+        }
+    }
+
+    /// Ends when a new connection gets no answer. A refusal, as for too many clients, is an answer.
+    async fn silence(&self) {
+        let Self::Postgres(pool) = self else {
+            return std::future::pending().await;
+        };
+        let probe = async || pool.connect_options().connect().await?.close().await;
+        while let Ok(answer) = tokio::time::timeout(PATIENCE, probe()).await
+            && !matches!(answer, Err(sqlx::Error::Io(_)))
+        {
+            tokio::time::sleep(PATIENCE).await;
+        }
+    }
 }
 
 enum Engine {
@@ -213,6 +245,7 @@ enum Engine {
 
 pub struct Conn {
     engine: Engine,
+    pool: Pool,
     /// False inside a transaction. Dropping the connection then closes it, which rolls back.
     reusable: bool,
 }
@@ -233,7 +266,8 @@ impl Conn {
             };
             sql = AssertSqlSafe(sql.as_str().replace("IN LIST($1)", list)).into_sql_str();
         }
-        within(STATEMENT_LIMIT, Box::pin(self.run(sql, args))).await
+        let pool = self.pool.clone();
+        pool.await_statement(Box::pin(self.run(sql, args))).await
     }
 
     async fn run(&mut self, sql: SqlStr, args: Vec<Arg>) -> Result<Vec<Row>> {
@@ -245,7 +279,7 @@ impl Conn {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
                         Arg::List(list) => query.bind(serde_json::Value::from(list).to_string()),
-                    Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
+                        Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
                         Arg::Texts(list) => query.bind(serde_json::Value::from(list).to_string()),
                     });
                 query
@@ -262,7 +296,7 @@ impl Conn {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
                         Arg::List(list) => query.bind(list),
-                    Arg::Ints(column) => query.bind(column),
+                        Arg::Ints(column) => query.bind(column),
                         Arg::Texts(column) => query.bind(column),
                     });
                 query
@@ -281,7 +315,9 @@ impl Conn {
             return self.fetch(sqlite, Vec::new()).await;
         };
         let rows = async { Ok(sqlx::raw_sql(postgres).fetch_all(&mut **conn).await?) };
-        Ok(within(STATEMENT_LIMIT, rows)
+        Ok(self
+            .pool
+            .await_statement(rows)
             .await?
             .into_iter()
             .map(Row::Postgres)

@@ -12,7 +12,7 @@ use super::relay::{Link, Relay};
 use super::sql::Sql;
 use crate::support::{Held, Reply, World, booking, hotel};
 
-/// The server gives up after two or three seconds. This tells that from waiting out a statement.
+/// The server gives up after two to four seconds. This tells that from waiting out a statement.
 const PROMPT: Duration = Duration::from_secs(20);
 
 /// A live grant and a withdrawn one, in a database that no server has open.
@@ -127,7 +127,8 @@ async fn a_locked_store_gives_503_until_it_is_let_go() {
 }
 
 /// SQLite has no server to stop. The nearest thing is a store whose first table has gone.
-async fn assert_survives(outage: Link) {
+#[tokio::test]
+async fn a_stopped_database_gives_503_until_it_is_back() {
     let scene = Scene::new().await;
     let database = &scene.world.database;
     if database.is_sqlite() {
@@ -138,17 +139,20 @@ async fn assert_survives(outage: Link) {
         sql.run("ALTER TABLE gone RENAME TO state").await;
         return scene.assert_recovers(&process.world).await;
     }
-    let relay = Relay::to(&database.url).await;
+    join_all([Link::Closed, Link::Silent, Link::SilentFromCommit].map(assert_survives)).await;
+}
+
+async fn assert_survives(outage: Link) {
+    let scene = Scene::new().await;
+    let relay = Relay::to(&scene.world.database.url).await;
     let process = scene.start("", &relay.url).await;
     relay.set(outage);
+    if outage == Link::SilentFromCommit {
+        scene.assert_writes_fail(&process.world).await;
+    }
     scene.assert_everything_fails(&process.world).await;
     relay.set(Link::Up);
     scene.assert_recovers(&process.world).await;
-}
-
-#[tokio::test]
-async fn a_stopped_database_gives_503_until_it_is_back() {
-    tokio::join!(assert_survives(Link::Closed), assert_survives(Link::Silent));
 }
 
 /// Fails every commit that wrote, with the error of a full disk.

@@ -1,5 +1,6 @@
 //! A TCP relay in front of PostgreSQL, so that one test can lose the server while others use it.
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -12,6 +13,8 @@ pub enum Link {
     Closed,
     /// Connections stay open and nothing comes back, as when its host vanishes.
     Silent,
+    /// Up until the next `COMMIT`, which is never delivered, and silent from then on.
+    SilentFromCommit,
 }
 
 pub struct Relay {
@@ -29,10 +32,11 @@ impl Relay {
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port()))
             .unwrap();
-        let (link, watched) = watch::channel(Link::Up);
+        let link = watch::Sender::new(Link::Up);
+        let shared = link.clone();
         let running = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, server.clone(), watched.clone()));
+                tokio::spawn(carry(client, server.clone(), shared.clone()));
             }
         });
         Self {
@@ -48,16 +52,34 @@ impl Relay {
 }
 
 /// No connection survives an outage.
-async fn carry(mut client: TcpStream, server: String, mut link: watch::Receiver<Link>) {
+async fn carry(mut client: TcpStream, server: String, link: watch::Sender<Link>) {
     let copying = async {
         let mut server = TcpStream::connect(server).await?;
         client.set_nodelay(true).and(server.set_nodelay(true))?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await
+        let ((mut asked, mut to_client), (mut answered, mut to_server)) =
+            (client.split(), server.split());
+        let asking = async {
+            let mut bytes = Vec::with_capacity(1 << 16);
+            while asked.read_buf(&mut bytes).await? > 0 {
+                if *link.borrow() == Link::SilentFromCommit && bytes.ends_with(b"COMMIT\0") {
+                    link.send_replace(Link::Silent);
+                    std::future::pending::<()>().await;
+                }
+                to_server.write_all(&bytes).await?;
+                bytes.clear();
+            }
+            Ok(0)
+        };
+        tokio::select! {
+            ended = asking => ended,
+            ended = tokio::io::copy(&mut answered, &mut to_client) => ended,
+        }
     };
+    let mut watched = link.subscribe();
     tokio::select! {
         biased;
-        _ = link.wait_for(|link| *link != Link::Up) => {}
+        _ = watched.wait_for(|link| matches!(link, Link::Closed | Link::Silent)) => {}
         _ = copying => return,
     }
-    drop(link.wait_for(|link| *link != Link::Silent).await);
+    drop(watched.wait_for(|link| *link != Link::Silent).await);
 }
