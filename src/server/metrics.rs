@@ -35,7 +35,7 @@ macro_rules! routes {
 
 routes! {
     Introspect = "introspect", Token = "token", Revoke = "revoke", Authorize = "authorize",
-    Par = "par", Device = "device_authorization", Ciba = "backchannel", Attempts = "gate_attempts",
+    Par = "par", Register = "register", Device = "device_authorization", Ciba = "backchannel", Attempts = "gate_attempts",
     Outcome = "gate_outcome", Check = "gate_check", Status = "delegations", Withdraw = "withdraw",
     Metadata = "metadata", Health = "health", Page = "page", Admin = "admin", Metrics = "metrics",
     Other = "other",
@@ -51,6 +51,7 @@ impl Route {
             ("revoke", "") => Self::Revoke,
             ("authorize", "") => Self::Authorize,
             ("par", "") => Self::Par,
+            ("register", "") => Self::Register,
             ("device_authorization", "") => Self::Device,
             ("backchannel", "") => Self::Ciba,
             ("gate", "attempts") => Self::Attempts,
@@ -58,11 +59,12 @@ impl Route {
             ("gate", rest) if rest.ends_with("/outcome") => Self::Outcome,
             ("delegations", _) if method == Method::DELETE => Self::Withdraw,
             ("delegations", _) => Self::Status,
-            (".well-known" | "jwks" | "types", _) => Self::Metadata,
+            (".well-known" | "jwks" | "openapi.json" | "types", _) => Self::Metadata,
             ("healthz" | "readyz", "") => Self::Health,
-            ("account" | "approvals" | "consent" | "device" | "signin" | "signout", _) => {
-                Self::Page
-            }
+            (
+                "account" | "approvals" | "assets" | "consent" | "device" | "signin" | "signout",
+                _,
+            ) => Self::Page,
             _ => Self::Other,
         }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use axum::http::header::{STRICT_TRANSPORT_SECURITY, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_LENGTH, STRICT_TRANSPORT_SECURITY, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
@@ -71,7 +71,21 @@ pub(super) async fn answer(
     if is_failed_authentication(&response)
         && let Err(error) = site.app.rates.failed_authentication(source)
     {
-        response = error.into_response();
+        // The other headers stay, since they may be what lets a web page read the answer.
+        let (mut headers, limited) = (response.into_parts().0.headers, error.into_response());
+        headers.remove(WWW_AUTHENTICATE);
+        headers.remove(CONTENT_LENGTH);
+        headers.extend(limited.headers().clone());
+        response = (headers, limited).into_response();
+    }
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        peer.activity.expect_more();
+    }
+    if site.is_strict && matches!(route, Route::Page | Route::Authorize) {
+        let a_year = HeaderValue::from_static("max-age=31536000");
+        response
+            .headers_mut()
+            .insert(STRICT_TRANSPORT_SECURITY, a_year);
     }
 
     let id = id.into_header();
@@ -89,13 +103,6 @@ pub(super) async fn answer(
         );
     }
     response.headers_mut().insert(REQUEST_ID, id);
-    // FAPI 2.0 §5.2.3: a browser that has been here once is never led back over plain HTTP.
-    if matches!(site.role, Role::Public) && config.issuer.starts_with("https:") {
-        let a_year = HeaderValue::from_static("max-age=31536000");
-        response
-            .headers_mut()
-            .insert(STRICT_TRANSPORT_SECURITY, a_year);
-    }
     Ok(response)
 }
 

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -41,6 +41,8 @@ pub struct Activity {
     is_quiet: AtomicBool,
     /// A write has had to wait, and what was waiting has not all gone out.
     is_blocked: AtomicBool,
+    /// The peer is still sending a request that has been refused.
+    is_unread: AtomicBool,
     begun: AtomicU32,
     answered: AtomicU32,
     /// Writes that did not wait, and waits that ended.
@@ -69,6 +71,10 @@ impl Activity {
 
     pub fn close(&self) {
         self.is_closing.store(true, Relaxed);
+    }
+
+    pub fn expect_more(&self) {
+        self.is_unread.store(true, Relaxed);
     }
 
     pub fn work(&self) -> Working<'_> {
@@ -193,7 +199,20 @@ impl AsyncWrite for Watched {
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+    /// RFC 9112 §9.6: closing on a peer that is still sending resets the connection, and it may
+    /// never see why it was refused. So what it sends is thrown away until it stops, or time is up.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, peer } = self.get_mut();
+        ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
+        peer.activity.close();
+        let mut discarded = [0; 16 << 10];
+        loop {
+            let mut buf = ReadBuf::new(&mut discarded);
+            match Pin::new(&mut *stream).poll_read(cx, &mut buf) {
+                Poll::Ready(Ok(())) if !buf.filled().is_empty() => peer.activity.expect_more(),
+                Poll::Pending if peer.activity.is_unread.load(Relaxed) => return Poll::Pending,
+                Poll::Ready(_) | Poll::Pending => return Poll::Ready(Ok(())),
+            }
+        }
     }
 }

@@ -47,6 +47,22 @@ async fn nodes_that_start_together_migrate_once_and_agree_on_a_key() {
 }
 
 #[tokio::test]
+async fn a_session_and_a_consent_carry_over_from_node_to_node() {
+    let world = World::new().await;
+    let [one, other] = &two_nodes(&world).await;
+    let (browser, agent) = (one.world.browser(), one.world.agent("trip-agent"));
+    let there = browser.via(&other.world.address);
+    let link = agent.link(&json!([hotel(json!({}))]), &[]).await;
+    let page = browser.open_as(&link, "alice").await;
+    let code = there.decide(&page, "approve").await.returned("code");
+    agent.redeem_code(&code, &[]).await.expect(200);
+
+    let account = there.open("/account").await;
+    browser.submit(account.form("[action$=signout] *")).await;
+    there.open("/account").await.form("input[name=password]");
+}
+
+#[tokio::test]
 async fn no_node_answers_active_after_a_withdrawal_is_acknowledged() {
     let world = World::new().await;
     let roots = grants(&world, 6).await;

@@ -6,10 +6,10 @@ use mandated::config::Limits;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
 use super::process::Process;
-use crate::support::{Held, Reply, World, booking, hotel, merged};
+use super::{rest, sent};
+use crate::support::{Agent, Held, Reply, World, booking, hotel, merged};
 
 /// In KiB. It counts what is mapped and not only what is used, thread stacks included.
 const CAP: &str = "ulimit -d 262144";
@@ -41,7 +41,7 @@ fn the_limits_that_are_too_large_to_reach_here_have_their_stated_defaults() {
 
 #[tokio::test]
 async fn a_body_may_be_64_kib() {
-    let (process, root) = capped("").await;
+    let (process, root) = capped("[http]\nwrite_seconds = 120").await;
     let hotels = process.world.hotels();
     let introspect = |size: usize| {
         let form = format!("token={}&padding=", root.access);
@@ -53,21 +53,19 @@ async fn a_body_may_be_64_kib() {
     assert_eq!(introspect(65_536).await.expect(200)["active"], true);
     assert_names(&introspect(65_537).await, 413, "65536 bytes");
 
-    // Forty senders offer a gibibyte each, half of them without saying so. All are cut off early.
+    // Together they send more than the cap, half without saying how much, and only then listen.
     let chunk = format!("10000\r\n{}\r\n", "x".repeat(1 << 16));
     let flood = async |turn: usize| {
         let framing = ["content-length: 1073741824", "transfer-encoding: chunked"][turn % 2];
         let head = format!("POST /introspect HTTP/1.1\r\nhost: a\r\n{framing}\r\n\r\n");
-        let mut stream = TcpStream::connect(process.socket).await.unwrap();
-        stream.write_all(head.as_bytes()).await.unwrap();
-        for _ in 0..1024 {
-            if stream.write_all(chunk.as_bytes()).await.is_err() {
-                return;
-            }
+        let mut stream = sent(process.socket, &head).await;
+        for _ in 0..512 {
+            stream.write_all(chunk.as_bytes()).await.unwrap();
         }
-        panic!("64 MiB were taken");
+        let answer = rest(stream).await;
+        assert!(answer.contains("limit of 65536 bytes"), "{answer}");
     };
-    join_all((0..40).map(flood)).await;
+    join_all((0..10).map(flood)).await;
 
     let nested = hotels.api(Method::POST, "/gate/attempts");
     let nested = Reply::of(nested.body("[".repeat(65_536))).await;
@@ -79,7 +77,7 @@ async fn a_body_may_be_64_kib() {
 async fn details_may_be_16_kib_and_16_entries() {
     let (process, root) = capped("[limits]\nbody_bytes = 4194304").await;
     let push = async |text: String| {
-        let params = crate::support::Agent::code_flow(&text);
+        let params = Agent::code_flow(&text);
         root.agent.post("/par", &params).await
     };
     let padded = |size: usize| {

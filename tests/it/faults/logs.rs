@@ -20,8 +20,8 @@ async fn the_most_verbose_log_holds_no_token_secret_or_booking_detail() {
     let process = Process::with(&world, "export RUST_LOG=trace", |text| text + &webhook).await;
     let (node, hotels) = (&process.world, process.world.hotels());
 
-    let root = world.approve(hotel(json!({}))).await.on(node);
     world.retire().await;
+    let root = node.approve(hotel(json!({}))).await;
     let booker = root.hand_off("booker", json!({})).await;
     let refreshed = booker.refreshed(&[]).await;
     assert!(hotels.is_active(&refreshed).await);

@@ -11,7 +11,11 @@ mod relay;
 mod schemas;
 mod sql;
 
+use std::net::SocketAddr;
 use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 /// Far longer than anything should take. It only keeps a failing test from hanging.
 pub const DEADLINE: Duration = Duration::from_secs(120);
@@ -28,4 +32,19 @@ pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) 
     };
     let answer = tokio::time::timeout(DEADLINE, asking).await;
     answer.unwrap_or_else(|_| panic!("still waiting for {what}"))
+}
+
+/// A connection on which `text` has been sent.
+pub async fn sent(socket: SocketAddr, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(socket).await.unwrap();
+    stream.write_all(text.as_bytes()).await.unwrap();
+    stream
+}
+
+/// What arrives until the server closes or resets the connection.
+pub async fn rest(mut stream: impl AsyncRead + Unpin) -> String {
+    let mut bytes = Vec::new();
+    let reading = tokio::time::timeout(DEADLINE, stream.read_to_end(&mut bytes));
+    drop(reading.await.expect("the connection is still open"));
+    String::from_utf8_lossy(&bytes).into()
 }

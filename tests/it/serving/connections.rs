@@ -1,14 +1,13 @@
 //! Peers that are slow, silent, half gone or too many, and a server that is asked to stop.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::faults::process::Process;
-use crate::faults::{DEADLINE, eventually};
+use crate::faults::{eventually, rest, sent};
 use crate::support::World;
 
 const HEALTH: &str = "GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n";
@@ -30,20 +29,6 @@ pub async fn impatient(
 
 async fn with(setting: &str) -> Process {
     impatient(&World::new().await, setting, |config| config).await
-}
-
-pub async fn sent(socket: SocketAddr, text: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(socket).await.unwrap();
-    stream.write_all(text.as_bytes()).await.unwrap();
-    stream
-}
-
-/// What arrives until the server closes or resets the connection.
-pub async fn rest(mut stream: impl AsyncRead + Unpin) -> String {
-    let mut bytes = Vec::new();
-    let reading = tokio::time::timeout(DEADLINE, stream.read_to_end(&mut bytes));
-    drop(reading.await.expect("the connection is still open"));
-    String::from_utf8_lossy(&bytes).into()
 }
 
 async fn read_until(stream: &mut TcpStream, end: &str) {
@@ -113,7 +98,7 @@ async fn a_half_closed_connection_is_let_go() {
 
 #[tokio::test]
 async fn headers_may_be_64_kib() {
-    let process = with("").await;
+    let process = with("write_seconds = 0.2").await;
     for (size, status) in [(65_536, "HTTP/1.1 200"), (65_537, "HTTP/1.1 431")] {
         let start = "GET /healthz HTTP/1.1\r\nconnection: close\r\nx: ";
         let head = format!("{start}{}\r\n\r\n", "x".repeat(size - start.len() - 4));
@@ -162,9 +147,8 @@ async fn a_stopping_server_finishes_its_requests_and_takes_no_more() {
     assert_eq!(rest(idle).await, "");
     let is_refused = async || TcpStream::connect(process.socket).await.err();
     eventually("the listener to close", is_refused).await;
-    tokio::time::sleep(Duration::from_millis(50)).await;
     working.write_all(b"a=b").await.unwrap();
-    // Only a store that is still open can say that the client is unknown.
+    // Only a store that is still open leads to this error and not to a 503.
     assert!(rest(working).await.contains("invalid_client"));
     assert!(process.ended().await.0.success());
 }

@@ -42,6 +42,10 @@ async fn failed_authentication_is_limited_by_source_and_the_right_secret_still_p
     }
     guess("192.0.2.1").await.assert_error(401, "invalid_client");
     assert!(world.hotels().is_active(&root).await);
+
+    let from_a_page = world.agent("nobody").post("/token", &[]).await;
+    assert_limited(&from_a_page, "failed_authentication");
+    assert_eq!(from_a_page.header("access-control-allow-origin"), "*");
 }
 
 #[tokio::test]

@@ -86,6 +86,22 @@ async fn under_a_path_no_header_changes_a_url_of_ours() {
 }
 
 #[tokio::test]
+async fn pages_of_a_public_issuer_tell_browsers_to_keep_to_https() {
+    let world = World::new().await;
+    let process = Process::with(&world, "", |config| {
+        config.replace(&world.issuer, "https://as.example")
+    });
+    let process = process.await;
+    let policy = async |node: &World| {
+        let page = node.get("/signin").await;
+        page.header("strict-transport-security").to_owned()
+    };
+    assert_eq!(policy(&process.world).await, "max-age=31536000");
+    assert_eq!(policy(&world).await, "");
+    assert!(process.log().contains("http.trusted_proxies"));
+}
+
+#[tokio::test]
 async fn a_panic_is_a_500_and_the_server_goes_on() {
     let world = World::new().await;
     let address = probe(&world);

@@ -14,10 +14,10 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::connections::{impatient, rest, sent};
+use super::connections::impatient;
 use super::mistake;
 use crate::faults::process::Process;
-use crate::faults::{DEADLINE, eventually};
+use crate::faults::{DEADLINE, eventually, rest, sent};
 use crate::support::World;
 
 const TLS: &str = "\n[tls]\ncertificate_file = 'chain.pem'\nkey_file = 'key.pem'\n";
