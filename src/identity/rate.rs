@@ -43,10 +43,13 @@ impl Rates {
         }
     }
 
-    /// Counts a failure that has already happened.
-    pub fn failed_authentication(&self, source: IpAddr) -> Result<()> {
-        let limit = &self.failed_authentication;
-        limit.require(limit.takes(|| Some(network(source))))
+    /// Counts a failure that has already happened, and says whether it is within the limit.
+    pub fn takes_failure(&self, source: IpAddr) -> bool {
+        self.failed_authentication.takes(|| Some(network(source)))
+    }
+
+    pub fn too_many_failures(&self) -> Error {
+        self.failed_authentication.refusal()
     }
 
     /// Counts the current request, which proves nothing about its sender and is about to write a row.

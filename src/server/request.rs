@@ -1,4 +1,5 @@
-//! What happens around every request: its source, its id, its metrics, and a 500 if it panics.
+//! What happens around every request: its source, its id, its metrics, a 500 if it panics, and a
+//! 503 if its answer rests on a write that was lost.
 //!
 //! This is one plain future and not a stack of layers, because introspection passes through it.
 
@@ -11,7 +12,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use axum::http::header::{CONTENT_LENGTH, STRICT_TRANSPORT_SECURITY, WWW_AUTHENTICATE};
+use axum::http::header::{
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, STRICT_TRANSPORT_SECURITY,
+    WWW_AUTHENTICATE,
+};
 use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
@@ -22,6 +26,8 @@ use super::connections::{Peer, Role};
 use super::metrics::{self, Route};
 use crate::config::Http;
 use crate::error::Error;
+use crate::pages;
+use crate::store::Store;
 use crate::web::Source;
 use crate::web::current::{CURRENT, Current, REQUEST_ID, RequestId};
 
@@ -59,24 +65,31 @@ pub(super) async fn answer(
         catch_unwind(AssertUnwindSafe(|| handling.as_mut().poll(cx).map(Some)))
             .unwrap_or(Poll::Ready(None))
     });
-    let mut response = match handled.await {
-        Some(Ok(response)) => response,
-        None => {
-            let (id, limited) = (id.clone(), None);
-            CURRENT.sync_scope(Current { id, limited }, || {
-                Error::internal("its handler panicked").into_response()
-            })
+    let (handled, durable) = Store::vouch_for(handled).await;
+    let instead = |replaced: Option<Response>, error: &dyn Fn() -> Error| {
+        let (id, limited) = (id.clone(), None);
+        let error = CURRENT.sync_scope(Current { id, limited }, error);
+        let mut response = match route {
+            Route::Page | Route::Authorize => pages::error(&site.app, error),
+            _ => error.into_response(),
+        };
+        // These let a web page read the answer.
+        for name in [ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS] {
+            if let Some(value) = replaced.as_ref().and_then(|old| old.headers().get(&name)) {
+                response.headers_mut().insert(name, value.clone());
+            }
         }
+        response
     };
-    if is_failed_authentication(&response)
-        && let Err(error) = site.app.rates.failed_authentication(source)
-    {
-        // The other headers stay, since they may be what lets a web page read the answer.
-        let (mut headers, limited) = (response.into_parts().0.headers, error.into_response());
-        headers.remove(WWW_AUTHENTICATE);
-        headers.remove(CONTENT_LENGTH);
-        headers.extend(limited.headers().clone());
-        response = (headers, limited).into_response();
+    let mut response = match (handled, durable) {
+        (None, _) => instead(None, &|| Error::internal("its handler panicked")),
+        (Some(Ok(response)), Err(cause)) if !response.status().is_server_error() => {
+            instead(Some(response), &|| cause.clone().into())
+        }
+        (Some(Ok(response)), _) => response,
+    };
+    if is_failed_authentication(&response) && !site.app.rates.takes_failure(source) {
+        response = instead(Some(response), &|| site.app.rates.too_many_failures());
     }
     if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
         peer.activity.expect_more();

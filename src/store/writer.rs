@@ -3,8 +3,9 @@
 //! A batch takes the store's one write lock, catches its cache up, and loads what its transactions
 //! said they want. It is then lent to each in turn. A transaction's writes stay its own until it
 //! commits, so one that is refused leaves nothing behind. None is told that it committed before the
-//! whole batch is durable.
+//! whole batch is durable, and [`Store::vouch_for`] holds back a refusal just as long.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
@@ -13,12 +14,36 @@ use tokio::sync::{mpsc, oneshot};
 use super::cache::{self, Cache, Stale};
 use super::db::{Conn, PATIENCE, Pool, within};
 use super::tx::{Lease, Rows, Staged, Tx, Wants};
-use super::{Result, StoreError, attempts, gather, tokens};
+use super::{Result, Store, StoreError, attempts, gather, tokens};
 use crate::grant::{Attempt, AttemptId, TokenKey};
 
 const MOST_IN_BATCH: usize = 256;
 
 type Done = oneshot::Sender<Result<()>>;
+/// Whether a batch became durable.
+type Fate = oneshot::Receiver<Result<()>>;
+
+tokio::task_local! {
+    /// Of the batches in which this task could see writes that were not yet durable.
+    static RELIED_ON: RefCell<Vec<Fate>>;
+}
+
+impl Store {
+    /// Runs `work`, and then says whether all that its transactions read has become durable.
+    ///
+    /// A transaction sees those before it in its batch. If it is refused because of one, say a
+    /// withdrawal, and the batch then fails, the refusal is false and must not be passed on.
+    pub async fn vouch_for<T>(work: impl Future<Output = T>) -> (T, Result<()>) {
+        let working = async { (work.await, RELIED_ON.with(RefCell::take)) };
+        let (output, fates) = RELIED_ON.scope(RefCell::default(), working).await;
+        for fate in fates {
+            if let Err(error) = fate.await.unwrap_or(Err(StoreError::Stopped)) {
+                return (output, Err(error));
+            }
+        }
+        (output, Ok(()))
+    }
+}
 
 /// A batch on its way back from a transaction, with that one's writes if it committed.
 pub struct Returned {
@@ -28,7 +53,7 @@ pub struct Returned {
 
 struct Waiter {
     wants: Wants,
-    turn: oneshot::Sender<Result<Tx>>,
+    turn: oneshot::Sender<Result<(Tx, Option<Fate>)>>,
 }
 
 pub struct Writer {
@@ -48,7 +73,10 @@ impl Writer {
         self.waiters
             .send(Some(Waiter { wants, turn }))
             .map_err(|_| StoreError::Stopped)?;
-        granted.await.map_err(|_| StoreError::Stopped)?
+        let (tx, fate) = granted.await.map_err(|_| StoreError::Stopped)??;
+        // Commands and background work answer no request, and nothing vouches for them.
+        let _ = RELIED_ON.try_with(|fates| fates.borrow_mut().extend(fate));
+        Ok(tx)
     }
 
     pub fn stop(&self) {
@@ -118,6 +146,7 @@ async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>
         HashSet::new()
     });
     let mut committed = Vec::with_capacity(waiters.len());
+    let mut relying = Vec::new();
     for Waiter { wants, turn } in waiters {
         if let Some(error) = &batch.failure {
             drop(turn.send(Err(error.clone())));
@@ -125,8 +154,11 @@ async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>
         }
         let first_use = wants.once.is_some_and(|once| fresh.remove(&once.digest));
         let (home, returned) = oneshot::channel();
+        let (done, fate) = (!committed.is_empty()).then(oneshot::channel).unzip();
+        relying.extend(done);
         // If its request was abandoned, the transaction is dropped here and the batch comes back.
-        drop(turn.send(Ok(Tx::new(Lease::new(batch, home), first_use))));
+        let tx = Tx::new(Lease::new(batch, home), first_use);
+        drop(turn.send(Ok((tx, fate))));
         let returned = returned.await.ok()?;
         batch = returned.batch;
         if let Some((staged, done)) = returned.committed {
@@ -140,7 +172,7 @@ async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>
         batch.failure = batch.commit().await.err();
     }
     metrics::histogram!("mandated_commit_transactions").record(committed.len() as f64);
-    for done in committed {
+    for done in committed.into_iter().chain(relying) {
         drop(done.send(batch.failure.clone().map_or(Ok(()), Err)));
     }
     Some(batch)

@@ -88,6 +88,17 @@ impl Scene {
         assert!(!node.hotels().is_active(&self.withdrawn).await);
     }
 
+    /// Requests that share a commit with a withdrawal see it, although it never becomes durable.
+    async fn assert_a_lost_withdrawal_refuses_nobody(&self, node: &World) {
+        let live = self.live.on(node);
+        let call = async |turn: usize| match turn % 2 {
+            0 => live.withdraw().await,
+            _ => live.try_refresh(&[]).await,
+        };
+        let replies = join_all((0..40).map(call)).await;
+        replies.iter().for_each(assert_unavailable);
+    }
+
     /// Nothing that got a 503 took effect: the grant stands, with its one booking unspent.
     async fn assert_recovers(&self, node: &World) {
         let (live, hotels) = (self.live.on(node), node.hotels());
@@ -181,6 +192,9 @@ async fn a_full_disk_gives_503_until_there_is_room() {
     };
     sql.run(fill).await;
     scene.assert_only_writes_fail(&process.world).await;
+    scene
+        .assert_a_lost_withdrawal_refuses_nobody(&process.world)
+        .await;
     sql.run(empty).await;
     scene.assert_recovers(&process.world).await;
 }
