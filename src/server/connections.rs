@@ -15,12 +15,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::watchdog::{Activity, Phase, Watched};
 use super::{request, tls};
 use crate::app::App;
-use crate::config::is_loopback;
 
 /// Requests at once on one HTTP/2 connection.
 const STREAMS: u32 = 100;
@@ -40,8 +38,6 @@ pub(super) struct Site {
     pub role: Role,
     /// The issuer's path.
     pub prefix: String,
-    /// Whether browsers are told to use nothing but https for the issuer's host.
-    pub is_strict: bool,
     tls: Option<TlsAcceptor>,
     /// Set while there is no room for another connection.
     crowded: AtomicBool,
@@ -86,7 +82,6 @@ pub async fn accept(
         router,
         role,
         prefix: app.config.path(""),
-        is_strict: Url::parse(&app.config.issuer).is_ok_and(|issuer| !is_loopback(&issuer)),
         tls: files.map(tls::acceptor).transpose()?,
         crowded: AtomicBool::new(false),
     });

@@ -94,7 +94,8 @@ pub(super) async fn answer(
     if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
         peer.activity.expect_more();
     }
-    if site.is_strict && matches!(route, Route::Page | Route::Authorize) {
+    // FAPI 2.0 §5.2.3: a browser that has been here once is never led back over plain HTTP.
+    if site.role == Role::Public && config.issuer.starts_with("https:") {
         let a_year = HeaderValue::from_static("max-age=31536000");
         response
             .headers_mut()
