@@ -5,11 +5,14 @@
 mod admin;
 #[cfg(unix)]
 mod client;
+mod fapi;
 mod faults;
 mod flow;
 mod gate;
+mod mcp;
 mod model;
 mod oauth;
+mod openapi;
 mod replay;
 mod serving;
 mod sign_in;
