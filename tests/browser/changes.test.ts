@@ -54,7 +54,7 @@ bothWays(world, "an approval shows the service's facts, and covers only those", 
   assert.equal(reasons[0].code, "approval_required");
 
   await page.goto(`${issuer}/account/inbox`);
-  await hands.press(/^Approve once: Book a room/);
+  await hands.press(/approv.*: Book a room/i);
   assert.equal(page.url(), reasons[0].approval_uri);
   await hands.sees("approval", /Book a room at Example Hotels EUR 990\.00/, /not from the agent/);
   await hands.press("Approve once");
@@ -109,10 +109,10 @@ bothWays(world, "a person's own ceiling holds from the next check", async ({ pag
   await hands.sees("agent", /You have set none/);
   await hands.press("Set a ceiling");
   await hands.unfold("Hotel booking");
-  await hands.type("Nightly price", "lots");
+  await hands.type(/^Nightly price/, "lots");
   await hands.press("Save");
   await hands.sees("ceiling-mistake", /Nothing is saved yet/);
-  await hands.type("Nightly price", "EUR 200");
+  await hands.type(/^Nightly price/, "EUR 200");
   await hands.press("Save");
   await hands.sees("agent-ceiling", /EUR 200\.00/);
   assert.deepEqual((await introspect(issuer, tokens)).authorization_details[0].actions, ["search"]);
@@ -120,7 +120,7 @@ bothWays(world, "a person's own ceiling holds from the next check", async ({ pag
   const asked = await agent.byRedirect([hotel()], callback);
   await page.goto(asked.url);
   await hands.sees("consent-above-ceiling", /above the ceiling that you set/, /already have 1 live grant/);
-  await hands.type("Nightly price", "200");
+  await hands.type(/^Nightly price/, "200");
   await hands.press("Approve");
   await hands.press("Approve this");
   assert.deepEqual((await asked.finish(page.url())).authorization_details[0].max_nightly_price, eur("200.00"));

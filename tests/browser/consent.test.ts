@@ -43,14 +43,14 @@ bothWays(world, "edits are shown before they bind, and the token has them", asyn
   await hands.toggle("Hold a room", "What it may do");
   await hands.toggle("Your email address");
 
-  await hands.type("Nightly price", "400");
+  await hands.type(/^Nightly price/, "400");
   await hands.press("Approve");
   await hands.sees("consent-too-wide", /You can only tighten this/);
-  await hands.type("Nightly price", " 300 ");
-  await hands.type("Most in total", "1.000");
+  await hands.type(/^Nightly price/, " 300 ");
+  await hands.type(/^Most in total/, "1.000");
   await hands.press("Continue");
   await hands.sees("consent-ambiguous", /Nothing is saved yet/);
-  await hands.type("Most in total", "1.000,00");
+  await hands.type(/^Most in total/, "1.000,00");
   await hands.press("Continue");
   await hands.sees("consent-review", /Nothing is approved yet/, /EUR 350\.00 → to EUR 300\.00/, /Declined/);
 
@@ -84,7 +84,7 @@ test("Enter in a box shows the result and approves nothing", async () => {
   const hands = new Hands(page, true);
   await page.goto((await agent.byRedirect([hotel()], callback)).url);
   await hands.unfold("Tighten or untick");
-  await hands.type("Nightly price", "350");
+  await hands.type(/^Nightly price/, "350");
   await navigating(page, () => page.keyboard.press("Enter"));
   assert.equal(new URL(page.url()).origin, issuer);
   await page.goto(`${issuer}/account`);

@@ -30,7 +30,7 @@ test("the demo books once, heeds a lower price and a no, and leaves nothing behi
 
   await hands.page.goto(link);
   await hands.unfold("Tighten or untick");
-  await hands.type("Nightly price", "50");
+  await hands.type(/^Nightly price/, "50");
   await hands.press("Approve");
   await hands.press("Approve this");
   assert.equal(await hands.text("h1"), "Nothing was booked");
