@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use mandated::app::App;
+use mandated::config::Config;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -237,4 +240,46 @@ async fn no_introspection_is_stale_under_load() {
         nothing_passes_after(may_book, change).await;
         person::set_ceiling(node, "alice", "booker", Value::Null).await;
     }
+}
+
+/// Load rarely hits the moment that matters: a query has read the old standing, and a question comes
+/// in before its result does. So this stalls one node at each point of a query, withdraws on the other,
+/// and asks before the first goes on. A runtime runs only inside its `block_on`.
+#[test]
+fn a_query_that_began_before_a_withdrawal_answers_no_later_question() {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
+    let (running, stalling) = (runtime(), runtime());
+    let world = running.block_on(World::new());
+    let config = Config::load(&world.config_file()).unwrap();
+    let other = stalling
+        .block_on(App::open(config, world.app.clock.clone()))
+        .unwrap();
+    for turns in 0..12 {
+        let root = running.block_on(world.approve(hotel(json!({}))));
+        let stands = async || {
+            let standing = other
+                .store
+                .standing_of(root.delegation.parse().unwrap())
+                .await;
+            standing.is_ok_and(|standing| !standing.chain.unwrap().is_withdrawn())
+        };
+        let mut early = Box::pin(stands());
+        stalling.block_on(async {
+            assert!(stands().await);
+            assert_eq!(early.as_mut().now_or_never(), None);
+            for _ in 0..turns {
+                tokio::task::yield_now().await;
+            }
+        });
+        running.block_on(root.withdraw()).expect(200);
+        assert!(!stalling.block_on(stands()), "stale after {turns} turns");
+    }
+    // Connections go back to their pools as they are dropped, which takes a runtime.
+    stalling.block_on(other.store.close());
+    running.block_on(world.retire());
 }
