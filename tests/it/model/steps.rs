@@ -169,9 +169,16 @@ impl Run {
     }
 
     async fn amend(&mut self, root: usize) {
-        let Some(bounds) = self.approvable() else {
+        let Some(mut bounds) = self.approvable() else {
             return;
         };
+        // A version that is completed from the start would yield no token.
+        let done = |action| {
+            let confirmed = |a: &&Attempt| a.action == action && a.reported == State::Confirmed;
+            self.model.attempts_under(root).filter(confirmed).count() as u64
+        };
+        bounds.holds = bounds.holds.max(done("hold") + 1);
+        bounds.books = bounds.books.max(done("book") + 1);
         println!("amend {root} to {bounds:?}");
         let (old, entries) = (self.anywhere(root), self.entry(&bounds));
         if self.model.is_withdrawn(root) || self.model.now >= self.model.nodes[root].bounds.ends {
