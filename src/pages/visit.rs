@@ -180,12 +180,12 @@ impl Visit {
     /// not, also stop a neighbouring site that has managed to plant a cookie.
     fn is_genuine(&self) -> bool {
         let (config, headers) = (&self.app.config, &self.headers);
-        let origin = config
-            .issuer
-            .strip_suffix(&config.path(""))
-            .unwrap_or(&config.issuer);
+        // As a browser writes it, whatever case, port or final slash the issuer is written with.
+        let origin = url::Url::parse(&config.issuer).map(|url| url.origin().ascii_serialization());
         secret::same(self.field("csrf"), self.csrf())
-            && headers.get(ORIGIN).is_none_or(|sent| sent == origin)
+            && headers
+                .get(ORIGIN)
+                .is_none_or(|sent| origin.is_ok_and(|origin| *sent == origin))
             && headers
                 .get("sec-fetch-site")
                 .is_none_or(|site| site == "same-origin" || site == "none")

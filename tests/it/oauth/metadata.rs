@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{Reply, Setup, World, hotel};
+use crate::support::{Browser, Reply, Setup, World, hotel};
 
 const WELL_KNOWN: &str = "/.well-known/oauth-authorization-server";
 
@@ -62,6 +62,25 @@ async fn an_issuer_with_a_path_serves_everything_under_it() {
         world.issuer
     );
     assert_eq!(held.status().await.string("state"), "active");
+}
+
+#[tokio::test]
+async fn an_issuer_may_end_in_a_slash() {
+    let world = World::start(Setup {
+        path: "/",
+        ..Setup::default()
+    })
+    .await;
+    assert!(world.get(WELL_KNOWN).await.string("issuer").ends_with('/'));
+    let link = world
+        .agent("trip-agent")
+        .link(&super::one_hotel(), &[])
+        .await;
+    let browser = Browser::new(&world.http, &world.address, &world.address);
+    assert_eq!(
+        browser.approve(&link, "alice").await.returned("iss"),
+        world.issuer
+    );
 }
 
 #[tokio::test]
