@@ -144,11 +144,13 @@ CREATE TABLE tokens (
 CREATE INDEX tokens_by_client ON tokens (client_id) WHERE client_id IS NOT NULL;
 CREATE INDEX tokens_by_expiry ON tokens (expires_at);
 
--- DPoP proofs and client assertions that have been used.
+-- The DPoP proofs and client assertions that each revision used up.
 CREATE TABLE proofs (
-    digest INTEGER NOT NULL PRIMARY KEY,
-    expires_at INTEGER NOT NULL
+    revision INTEGER NOT NULL PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    digests TEXT NOT NULL
 );
+CREATE INDEX proofs_by_expiry ON proofs (expires_at);
 
 CREATE TABLE attempts (
     id TEXT NOT NULL PRIMARY KEY,

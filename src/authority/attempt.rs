@@ -16,7 +16,7 @@ use crate::grant::token::Presented;
 use crate::grant::{Attempt, AttemptId, Chain, Event, EventKind, Origin, Policy, Service, Token};
 use crate::jose::dpop::{self, Proof};
 use crate::secret;
-use crate::store::{Once, Read, Standing, Tx, Wants, attempts, tokens};
+use crate::store::{Once, Read, Standing, Tx, Wants, attempts};
 use crate::terms::{self, Class};
 use crate::wire::{
     self, Admitted, AttemptState, GateRequest, Operation, Reason, ReasonCode, Refusal,
@@ -48,7 +48,7 @@ pub async fn attempt(
     let once = proof
         .as_ref()
         .and_then(|proof| proof.as_ref().ok())
-        .map(Once::proof);
+        .map(|proof| Once::proof(proof, now));
     let wants = Wants {
         once,
         token: Some(presented.key),
@@ -178,7 +178,13 @@ pub async fn check(
     let mut db = app.store.lazy(policy.clone());
     let proof = relayed_proof(service, text, request, now);
     let is_fresh = match &proof {
-        Some(Ok(proof)) => !tokens::is_spent(&mut db, Once::proof(proof)).await?,
+        Some(Ok(proof)) => {
+            let wants = Wants {
+                once: Some(Once::proof(proof, now).dry_run()),
+                ..Wants::default()
+            };
+            app.store.write_wanting(wants).await?.is_first_use()
+        }
         Some(Err(_)) | None => true,
     };
     let caller = proof.is_some().then_some((&*token, proof, is_fresh));

@@ -373,6 +373,7 @@ fn create(
         version: 1,
         created_at: now,
         delegations: 0,
+        spare: 0,
         scope: request.scope.clone(),
         bearer: request.bearer,
     };

@@ -308,6 +308,9 @@ pub(super) fn draft(
     }
 }
 
+/// So that most new delegations need not write their grant's row.
+const COUNT_AHEAD: u64 = 32;
+
 /// Adds a child under the leaf of `chain`, within the limits on a tree's size.
 pub(super) async fn add_child(
     app: &App,
@@ -326,20 +329,25 @@ pub(super) async fn add_child(
     if child.actors.len() > limits.hops as usize + 1 {
         return refuse(format!("{} hops in a chain", limits.hops));
     }
-    let mut live = chain.grant.delegations;
-    if live >= limits.delegations_per_grant {
-        live = delegations::count_live_below(tx, &chain.root().node.path, now).await?;
+    let most = limits.delegations_per_grant;
+    if chain.grant.spare > 0 {
+        tx.take_spare(&chain.grant);
+    } else {
+        let mut live = chain.grant.delegations;
+        if live >= most {
+            live = delegations::count_live_below(tx, &chain.root().node.path, now).await?;
+        }
+        let step = most.saturating_sub(live).min(COUNT_AHEAD);
+        if step == 0 {
+            return refuse(format!("{most} live delegations in a grant"));
+        }
+        let (delegations, spare) = (live + step, step - 1);
+        tx.update_grant(Arc::new(Grant {
+            delegations,
+            spare,
+            ..Grant::clone(&chain.grant)
+        }));
     }
-    if live >= limits.delegations_per_grant {
-        return refuse(format!(
-            "{} live delegations in a grant",
-            limits.delegations_per_grant
-        ));
-    }
-    tx.update_grant(Arc::new(Grant {
-        delegations: live + 1,
-        ..Grant::clone(&chain.grant)
-    }));
     tx.insert_delegation(&child);
     Ok(chain.extended(child))
 }

@@ -28,7 +28,7 @@ use crate::store::{Once, Tx, Wants};
 /// Begins a transaction that spends `proof` and will read `token`. A replayed proof ends it.
 pub async fn begin(app: &App, proof: Option<&Proof>, token: Option<TokenKey>) -> Result<Tx> {
     let wants = Wants {
-        once: proof.map(Once::proof),
+        once: proof.map(|proof| Once::proof(proof, app.clock.now())),
         token,
         ..Wants::default()
     };

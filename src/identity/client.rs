@@ -164,7 +164,7 @@ pub async fn authenticate(
             let strict = matches!(client, Client::Agent(agent) if agent.fapi);
             let assertion = assertion::verify(jwt, keys, id, &app.config.issuer, strict, now);
             let assertion = assertion.map_err(|error| failed(error.to_string()))?;
-            Box::pin(spend(app, Once::assertion(id, &assertion))).await?;
+            Box::pin(spend(app, Once::assertion(id, &assertion, now))).await?;
         }
         _ => return Err(wrong()),
     }

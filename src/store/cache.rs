@@ -12,6 +12,7 @@ use quick_cache::unsync;
 use serde::{Deserialize, Serialize};
 
 use super::db::{Conn, Row, args, corrupt, records};
+use super::proofs::Spent;
 use super::{Arg, Result, delegations, grants, registry, tokens};
 use crate::grant::policy::PersonalCeilings;
 use crate::grant::{Chain, DelegationId, Grant, GrantId, Link, Policy, Token, TokenKey};
@@ -40,6 +41,8 @@ pub struct Cache {
     pub revision: Option<i64>,
     pub policy: Arc<Policy>,
     catalog: Arc<Catalog>,
+    /// Only the writer fills this.
+    pub spent: Spent,
     pub tokens: unsync::Cache<TokenKey, Arc<Token>>,
     pub links: unsync::Cache<DelegationId, Link, LinkSize>,
     pub grants: unsync::Cache<GrantId, GrantWithCeilings>,
@@ -77,6 +80,7 @@ impl Cache {
             revision: None,
             policy: Arc::default(),
             catalog,
+            spent: Spent::default(),
             tokens: unsync::Cache::new(items(4, 320)),
             links: unsync::Cache::with_weighter(bytes / 8 * 5, LinkSize),
             grants: unsync::Cache::new(items(8, 256)),
@@ -155,6 +159,10 @@ impl Cache {
         let wanted = missing(grants, |id| self.grants.contains_key(id));
         loaded.grants = grants::load(conn, &self.catalog, &wanted).await?;
         Ok(loaded)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.links.weight() >= self.links.capacity() / 16 * 15
     }
 
     pub fn keep(&mut self, loaded: Loaded) {

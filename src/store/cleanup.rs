@@ -54,6 +54,7 @@ macro_rules! expiring {
 /// poller can still be told that it expired.
 const EXPIRING: &[Expiring] = &[
     expiring!("tokens", "id", "expires_at", 30),
+    expiring!("proofs", "revision", "expires_at", 60),
     expiring!("delegations", "id", "forget_at", 60),
     expiring!("requests", "id", "expires_at", 600),
     expiring!("sessions", "digest", "expires_at", 0),
@@ -77,33 +78,7 @@ impl Store {
                 tx.commit().await?;
             }
         }
-        self.sweep_proofs(now).await?;
         self.trim_log().await
-    }
-
-    /// Proofs lie in random order, so an index on their time would make every insert and delete
-    /// touch a page of its own. Sweeping in key order deletes many from each page.
-    async fn sweep_proofs(&self, now: Timestamp) -> Result<()> {
-        let next = "SELECT MAX(digest) FROM (
-                        SELECT digest FROM proofs WHERE digest >= $1 AND expires_at < $2
-                        ORDER BY digest LIMIT $3
-                    ) AS chunk";
-        let delete = "DELETE FROM proofs WHERE digest >= $1 AND digest <= $2 AND expires_at < $3";
-        let mut from = i64::MIN;
-        loop {
-            let rows = self
-                .read()
-                .await?
-                .fetch(next, args![from, now, CHUNK * 4])
-                .await?;
-            let Some(to) = rows.first().map_or(Ok(None), |row| row.maybe_int(0))? else {
-                return Ok(());
-            };
-            let mut tx = self.write().await?;
-            tx.execute(delete, args![from, to, now]);
-            tx.commit().await?;
-            from = to;
-        }
     }
 
     async fn trim_log(&self) -> Result<()> {

@@ -29,6 +29,16 @@ macro_rules! args {
 }
 pub(super) use args;
 
+/// A query for [`Conn::fetch_packed`], whose rows come back as the lines of one text. Each row that
+/// the driver hands over costs a thread switch, which is more than finding it did. The columns are
+/// ids and JSON, which hold no tab or line break.
+macro_rules! packed {
+    ([$($column:literal),+], $rest:expr) => {
+        concat!("SELECT string_agg(concat_ws('\t'", $(", coalesce(", $column, ", '')",)+ "), '\n') ", $rest)
+    };
+}
+pub(super) use packed;
+
 #[derive(Debug, Clone)]
 pub enum Arg {
     Int(Option<i64>),
@@ -114,15 +124,25 @@ macro_rules! either {
 pub enum Row {
     Sqlite(SqliteRow),
     Postgres(PgRow),
+    /// One line of a `packed!` query.
+    Packed(String),
 }
 
 impl Row {
     pub fn maybe_int(&self, column: usize) -> Result<Option<i64>> {
-        Ok(either!(self, Self, row => row.try_get(column))?)
+        Ok(match self {
+            Self::Sqlite(row) => row.try_get(column)?,
+            Self::Postgres(row) => row.try_get(column)?,
+            Self::Packed(_) => self.maybe_parsed(column)?,
+        })
     }
 
     pub fn maybe_text(&self, column: usize) -> Result<Option<&str>> {
-        Ok(either!(self, Self, row => row.try_get_unchecked(column))?)
+        Ok(match self {
+            Self::Sqlite(row) => row.try_get_unchecked(column)?,
+            Self::Postgres(row) => row.try_get_unchecked(column)?,
+            Self::Packed(line) => line.split('\t').nth(column).filter(|text| !text.is_empty()),
+        })
     }
 
     pub fn int(&self, column: usize) -> Result<i64> {
@@ -270,6 +290,22 @@ impl Conn {
         pool.await_statement(Box::pin(self.run(sql, args))).await
     }
 
+    /// The rows of a `packed!` query over `IN LIST($1)`, in no order.
+    pub(super) async fn fetch_packed(
+        &mut self,
+        sql: &'static str,
+        keys: &[impl Display],
+    ) -> Result<Vec<Row>> {
+        let mut rows = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(256) {
+            for all in self.fetch(sql, vec![Arg::list(keys)]).await? {
+                let lines = all.maybe_text(0)?.into_iter().flat_map(str::lines);
+                rows.extend(lines.map(|line| Row::Packed(line.to_owned())));
+            }
+        }
+        Ok(rows)
+    }
+
     async fn run(&mut self, sql: SqlStr, args: Vec<Arg>) -> Result<Vec<Row>> {
         Ok(match &mut self.engine {
             Engine::Sqlite(conn) => {
@@ -279,8 +315,7 @@ impl Conn {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
                         Arg::List(list) => query.bind(serde_json::Value::from(list).to_string()),
-                        Arg::Ints(list) => query.bind(serde_json::Value::from(list).to_string()),
-                        Arg::Texts(list) => query.bind(serde_json::Value::from(list).to_string()),
+                        Arg::Ints(_) | Arg::Texts(_) => unreachable!("SQLite inserts row by row"),
                     });
                 query
                     .fetch_all(&mut **conn)

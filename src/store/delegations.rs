@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::bulk::Insert;
 use super::cache::Stale;
-use super::db::{Arg, Conn, Row, args, corrupt};
+use super::db::{Arg, Conn, Row, args, corrupt, packed};
 use super::tx::Replacement;
 use super::{Read, Result, Tx};
 use crate::clock::Seconds;
@@ -37,7 +37,7 @@ pub(super) const SKEW: i64 = 60;
 macro_rules! select_links {
     ($rest:literal) => {
         concat!(
-            "SELECT d.path, d.actors, d.source, d.withdrawn, d.record, l.record
+            "SELECT d.path, d.actors, d.source, d.withdrawn, l.record, d.record
              FROM delegations d LEFT JOIN ledgers l ON l.delegation_id = d.id ",
             $rest
         )
@@ -65,7 +65,7 @@ pub(super) fn thaw(stored: Vec<StoredEntry>, policy: &Policy) -> Result<Vec<Entr
         let ty = policy
             .stored_type(type_digest)
             .ok_or_else(|| corrupt("a type is missing"))?;
-        Entry::restore(entry.get(), ty.clone())
+        Entry::restore_rendered(entry, ty.clone())
             .map_err(|_| corrupt("an entry does not fit its type"))
     };
     stored.into_iter().map(entry).collect()
@@ -92,7 +92,7 @@ fn link(row: &Row, policy: &Policy) -> Result<Link> {
         lapses_at,
         kept,
         entries,
-    } = row.json(4)?;
+    } = row.json(5)?;
     let node = Delegation {
         grant,
         path: row.parsed(0)?,
@@ -112,7 +112,7 @@ fn link(row: &Row, policy: &Policy) -> Result<Link> {
     };
     Ok(Link {
         node: Arc::new(node),
-        ledger: row.maybe_json(5)?.unwrap_or_default(),
+        ledger: row.maybe_json(4)?.unwrap_or_default(),
     })
 }
 
@@ -126,15 +126,18 @@ pub(super) async fn load(
     policy: &Policy,
     ids: &[DelegationId],
 ) -> Result<HashMap<DelegationId, Link>> {
-    if ids.is_empty() {
-        return Ok(HashMap::new());
-    }
-    let rows = conn
-        .fetch(
-            select_links!("WHERE d.id IN LIST($1)"),
-            vec![Arg::list(ids)],
-        )
-        .await?;
+    let sql = packed!(
+        [
+            "d.path",
+            "d.actors",
+            "d.source",
+            "d.withdrawn",
+            "l.record",
+            "d.record"
+        ],
+        "FROM delegations d LEFT JOIN ledgers l ON l.delegation_id = d.id WHERE d.id IN LIST($1)"
+    );
+    let rows = conn.fetch_packed(sql, ids).await?;
     rows.iter()
         .map(|row| link(row, policy).map(|link| (link.node.id(), link)))
         .collect()

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::bulk::Insert;
 use super::cache::GrantWithCeilings;
-use super::db::{Arg, Conn, Row, args, corrupt, records};
+use super::db::{Arg, Conn, Row, args, corrupt, packed, records};
 use super::delegations::{freeze, thaw};
 use super::tx::Replacement;
 use super::{Read, Result, Tx, people};
@@ -25,11 +25,10 @@ pub(super) async fn load(
     catalog: &Catalog,
     ids: &[GrantId],
 ) -> Result<HashMap<GrantId, GrantWithCeilings>> {
-    if ids.is_empty() {
-        return Ok(HashMap::new());
-    }
-    let sql = "SELECT g.record, p.ceilings FROM grants g JOIN people p ON p.id = g.person_id
-               WHERE g.id IN LIST($1)";
+    let sql = packed!(
+        ["g.record", "p.ceilings"],
+        "FROM grants g JOIN people p ON p.id = g.person_id WHERE g.id IN LIST($1)"
+    );
     let grant = |row: &Row| {
         let grant: Arc<Grant> = row.json(0)?;
         Ok((
@@ -37,7 +36,7 @@ pub(super) async fn load(
             (grant, Arc::new(people::parse_ceilings(row, 1, catalog)?)),
         ))
     };
-    conn.fetch(sql, vec![Arg::list(ids)])
+    conn.fetch_packed(sql, ids)
         .await?
         .iter()
         .map(grant)
@@ -132,6 +131,15 @@ impl Tx {
     pub fn update_grant(&mut self, grant: Arc<Grant>) {
         self.insert_grant(&grant);
         self.replace(Replacement::Grant(grant));
+    }
+
+    /// Uses up one of [`Grant::spare`], which writes nothing.
+    pub fn take_spare(&mut self, grant: &Grant) {
+        let spare = grant.spare.saturating_sub(1);
+        self.replace(Replacement::Spare(Arc::new(Grant {
+            spare,
+            ..grant.clone()
+        })));
     }
 
     pub fn insert_version(&mut self, grant: GrantId, version: &Version) {

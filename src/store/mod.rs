@@ -22,6 +22,7 @@ pub mod events;
 pub mod files;
 pub mod grants;
 pub mod people;
+mod proofs;
 mod reader;
 pub mod registry;
 pub mod requests;
@@ -30,7 +31,7 @@ mod retention;
 pub mod sessions;
 pub mod strangers;
 pub mod tickets;
-pub mod tokens;
+mod tokens;
 mod tx;
 mod writer;
 
@@ -40,8 +41,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use connect::Location;
 pub use db::{Arg, Conn, Row};
+pub use proofs::Once;
 pub use reader::Standing;
-pub use tokens::Once;
 pub use tx::{Tx, Wants};
 
 use crate::grant::{Chain, DelegationId, Policy, TokenKey};

@@ -91,7 +91,11 @@ impl Rounds {
                 // Its request may have been abandoned.
                 drop(question.answer.send(standing.map_err(StoreError::clone)));
             }
-            self.cache.keep(loaded.unwrap_or_default());
+            // A full cache takes in one round of eight. What is asked for often still gets in soon,
+            // and what is asked for once does not pay to push something else out.
+            if !self.cache.is_full() || rand::random_ratio(1, 8) {
+                self.cache.keep(loaded.unwrap_or_default());
+            }
         }
     }
 

@@ -228,37 +228,39 @@ pub enum Replacement {
     Delegation(Arc<Delegation>),
     Ledger(DelegationId, Arc<Ledger>),
     Grant(Arc<Grant>),
+    /// A change to [`Grant::spare`] alone, which no row and no other cache has.
+    Spare(Arc<Grant>),
 }
 
 impl Replacement {
     /// Updates the writer's own cache, and returns what all others must drop.
-    pub fn apply(self, cache: &mut Cache) -> Stale {
+    pub fn apply(self, cache: &mut Cache) -> Option<Stale> {
+        let stale = match &self {
+            Self::Token(key) => Some(Stale::Token(*key)),
+            Self::Delegation(node) => Some(Stale::Delegation(node.id())),
+            Self::Ledger(id, _) => Some(Stale::Delegation(*id)),
+            Self::Grant(grant) => Some(Stale::Grant(grant.id)),
+            Self::Spare(_) => None,
+        };
         match self {
-            Self::Token(key) => {
-                cache.tokens.remove(&key);
-                Stale::Token(key)
-            }
+            Self::Token(key) => drop(cache.tokens.remove(&key)),
             Self::Delegation(node) => {
-                let id = node.id();
-                if let Some(mut link) = cache.links.get_mut(&id) {
+                if let Some(mut link) = cache.links.get_mut(&node.id()) {
                     link.node = node;
                 }
-                Stale::Delegation(id)
             }
             Self::Ledger(id, ledger) => {
                 if let Some(mut link) = cache.links.get_mut(&id) {
                     link.ledger = ledger;
                 }
-                Stale::Delegation(id)
             }
-            Self::Grant(grant) => {
-                let id = grant.id;
-                if let Some(mut cached) = cache.grants.get_mut(&id) {
+            Self::Grant(grant) | Self::Spare(grant) => {
+                if let Some(mut cached) = cache.grants.get_mut(&grant.id) {
                     cached.0 = grant;
                 }
-                Stale::Grant(id)
             }
         }
+        stale
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::cache::{self, Cache, Stale};
 use super::db::{Conn, PATIENCE, Pool, within};
 use super::tx::{Lease, Rows, Staged, Tx, Wants};
-use super::{Result, Store, StoreError, attempts, gather, tokens};
+use super::{Result, Store, StoreError, attempts, gather};
 use crate::grant::{Attempt, AttemptId, TokenKey};
 
 const MOST_IN_BATCH: usize = 256;
@@ -135,16 +135,13 @@ async fn begin(pool: &Pool, kept: Option<Conn>, cache: &mut Cache) -> Result<(Co
         }
     }
     // The last batch may have left writes in the cache that were never committed.
-    cache.revision = None;
+    (cache.revision, cache.spent) = Default::default();
     lock(within(PATIENCE, pool.dedicate()).await?, cache).await
 }
 
 /// `None` only while the runtime shuts down.
 async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>> {
-    let mut fresh = batch.prepare(&waiters).await.unwrap_or_else(|error| {
-        batch.failure = Some(error);
-        HashSet::new()
-    });
+    batch.failure = batch.prepare(&waiters).await.err();
     let mut committed = Vec::with_capacity(waiters.len());
     let mut relying = Vec::new();
     for Waiter { wants, turn } in waiters {
@@ -152,7 +149,7 @@ async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>
             drop(turn.send(Err(error.clone())));
             continue;
         }
-        let first_use = wants.once.is_some_and(|once| fresh.remove(&once.digest));
+        let first_use = wants.once.is_some_and(|once| batch.cache.spent.spend(once));
         let (home, returned) = oneshot::channel();
         let (done, fate) = (!committed.is_empty()).then(oneshot::channel).unzip();
         relying.extend(done);
@@ -213,12 +210,15 @@ impl Batch {
         })
     }
 
-    /// Loads what the waiters want and spends their proofs. Returns those that were not spent before.
-    async fn prepare(&mut self, waiters: &[Waiter]) -> Result<HashSet<i64>> {
+    /// Loads what the waiters want.
+    async fn prepare(&mut self, waiters: &[Waiter]) -> Result<()> {
         let wants = || waiters.iter().map(|waiter| &waiter.wants);
-        let proofs: Vec<_> = wants().filter_map(|wants| wants.once).collect();
-        let fresh = tokens::spend(&mut self.conn, proofs).await?;
-        self.wrote = !fresh.is_empty();
+        if let Some(first) = wants().find_map(|wants| wants.once) {
+            self.cache
+                .spent
+                .catch_up(&mut self.conn, self.revision, first)
+                .await?;
+        }
 
         let slots: Vec<_> = wants().filter_map(|wants| wants.slot.clone()).collect();
         let ids: Vec<_> = wants().filter_map(|wants| wants.attempt).collect();
@@ -235,7 +235,7 @@ impl Batch {
             .filter(|key| self.cache.token(&loaded, key).is_none());
         self.unknown_tokens = unknown.collect();
         self.cache.keep(loaded);
-        Ok(fresh)
+        Ok(())
     }
 
     fn remember(&mut self, attempt: Attempt) {
@@ -256,7 +256,7 @@ impl Batch {
         } = staged;
         self.wrote |= !rows.is_empty() || !statements.is_empty();
         for change in replaced {
-            self.stale.push(change.apply(&mut self.cache));
+            self.stale.extend(change.apply(&mut self.cache));
         }
         attempts
             .into_iter()
@@ -281,7 +281,7 @@ impl Batch {
     }
 
     async fn commit(&mut self) -> Result<()> {
-        if !self.wrote {
+        if !self.wrote && self.cache.spent.is_saved() {
             return self.conn.roll_back().await;
         }
         self.send().await?;
@@ -289,6 +289,7 @@ impl Batch {
             let stale: HashSet<_> = self.stale.drain(..).collect();
             cache::log(&mut self.conn, self.revision, &Vec::from_iter(stale)).await?;
         }
+        self.cache.spent.save(&mut self.conn, self.revision).await?;
         self.conn.commit().await?;
         self.cache.revision = Some(self.revision);
         Ok(())

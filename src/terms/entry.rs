@@ -71,6 +71,13 @@ impl Entry {
         reader.finish(entry)
     }
 
+    /// The same for text that came from [`Entry::json`], which then need not be rendered again.
+    pub fn restore_rendered(json: &RawValue, ty: Arc<Type>) -> Result<Self, Vec<Problem>> {
+        let entry = Self::restore(json.get(), ty)?;
+        entry.0.json.get_or_init(|| json.to_owned());
+        Ok(entry)
+    }
+
     pub(super) fn members(&self) -> &Members {
         &self.0.members
     }

@@ -50,7 +50,7 @@ impl Sql {
         );
         self.run(&format!(
             "{numbers} INSERT INTO tokens (id, expires_at, record) SELECT 'old' || i, i, '' FROM n;
-             {numbers} INSERT INTO proofs (digest, expires_at) SELECT i, i FROM n;
+             {numbers} INSERT INTO proofs (revision, expires_at, digests) SELECT -i, i, '' FROM n;
              {numbers} INSERT INTO requests (id, expires_at, record, entries)
                        SELECT 'old' || i, i, '', '' FROM n"
         ))
