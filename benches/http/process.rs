@@ -1,0 +1,191 @@
+//! The servers under test, each a process of its own.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mandated::app::App;
+use mandated::clock::Clock;
+use mandated::config::Config;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
+use tempfile::TempDir;
+
+use crate::{HOTELS, SECRET};
+
+pub struct Process {
+    child: Child,
+    pub port: u16,
+}
+
+impl Process {
+    /// Starts a command on `cores`, and waits until it listens.
+    pub async fn start(cores: &str, command: &[&str], port: u16) -> Self {
+        let mut taskset = Command::new("taskset");
+        taskset
+            .args(["-c", cores])
+            .args(command)
+            .env("NODE_ENV", "production")
+            .env("RUST_LOG", "warn");
+        let mut child = taskset.stdout(Stdio::null()).spawn().unwrap();
+        while std::net::TcpStream::connect(("127.0.0.1", port)).is_err() {
+            assert!(
+                child.try_wait().unwrap().is_none(),
+                "{command:?} did not start"
+            );
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Self { child, port }
+    }
+
+    pub fn url(&self, route: &str) -> String {
+        format!("http://127.0.0.1:{}{route}", self.port)
+    }
+
+    /// Resident memory in MiB.
+    pub fn memory(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:"))
+            .unwrap();
+        kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+}
+
+impl Engine {
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::Sqlite, Self::Postgres]
+            .into_iter()
+            .filter(|engine| crate::is_wanted("BENCH_SERVER", engine.name()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "SQLite",
+            Self::Postgres => "PostgreSQL",
+        }
+    }
+}
+
+/// A configuration with default settings, and an empty database.
+pub struct Installation {
+    pub port: u16,
+    /// Where the service `shop` is registered, for a run that starts one.
+    pub shop_port: u16,
+    database: String,
+    folder: TempDir,
+}
+
+impl Installation {
+    pub async fn new(engine: Engine) -> Self {
+        // Beside the build, since the system's temporary folder may be in memory.
+        let (folder, port) = (
+            TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            free_port(),
+        );
+        let database = match engine {
+            Engine::Sqlite => format!("sqlite://{}", folder.path().join("bench.db").display()),
+            Engine::Postgres => {
+                let server =
+                    std::env::var("BENCH_POSTGRES").expect("start the benchmark with benches/run");
+                let name = format!("bench_{}", uuid::Uuid::now_v7().simple());
+                let mut conn = PgConnection::connect(&format!("{server}/postgres"))
+                    .await
+                    .unwrap();
+                for sql in [format!("CREATE DATABASE {name}"), "CHECKPOINT".to_owned()] {
+                    sqlx::raw_sql(AssertSqlSafe(sql))
+                        .execute(&mut conn)
+                        .await
+                        .unwrap();
+                }
+                format!("{server}/{name}")
+            }
+        };
+        let agent = |id| {
+            let ceiling = "[{ type = 'hotel_booking', actions = ['search', 'hold', 'book'] }]";
+            let redirect = "redirect_uris = ['http://127.0.0.1/callback']";
+            format!(
+                "[[agents]]\nid = '{id}'\nsecret = '{SECRET}'\n{redirect}\nceiling = {ceiling}\n"
+            )
+        };
+        let service = |id, resource: &str| {
+            format!(
+                "[[services]]\nid = '{id}'\nresource = '{resource}'\ntypes = ['hotel_booking']\nsecret = '{SECRET}'\n"
+            )
+        };
+        let shop_port = free_port();
+        let config = format!(
+            "issuer = 'http://127.0.0.1:{port}'\nlisten = '127.0.0.1:{port}'\ndatabase = '{database}'\n{}{}{}",
+            service("hotels", HOTELS),
+            service("shop", &format!("http://127.0.0.1:{shop_port}")),
+            ["trip-agent", "booker", "searcher"].map(agent).concat(),
+        );
+        let installation = Self {
+            port,
+            shop_port,
+            database,
+            folder,
+        };
+        std::fs::write(installation.file("mandated.toml"), config).unwrap();
+        drop(installation.serve("0").await);
+        installation
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The store, in this process, for filling.
+    pub async fn open(&self) -> Arc<App> {
+        App::open(
+            Config::load(&self.file("mandated.toml")).unwrap(),
+            Clock::default(),
+        )
+        .await
+        .unwrap()
+    }
+
+    pub async fn serve(&self, cores: &str) -> Process {
+        let config = self.file("mandated.toml");
+        Process::start(
+            cores,
+            &[BINARY, "serve", "--config", config.to_str().unwrap()],
+            self.port,
+        )
+        .await
+    }
+
+    pub async fn rows(&self, table: &str) -> i64 {
+        let sql = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
+        if self.database.starts_with("sqlite") {
+            let mut conn = SqliteConnection::connect(&self.database).await.unwrap();
+            sqlx::query(sql).fetch_one(&mut conn).await.unwrap().get(0)
+        } else {
+            let mut conn = PgConnection::connect(&self.database).await.unwrap();
+            sqlx::query(sql).fetch_one(&mut conn).await.unwrap().get(0)
+        }
+    }
+}
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_mandated");
