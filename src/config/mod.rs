@@ -6,6 +6,7 @@ mod limits;
 mod serving;
 mod sign_in;
 mod strangers;
+mod unreadable;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -170,7 +171,7 @@ impl Config {
                     "",
                     "no such file; run `mandated init`, or name one with --config",
                 ),
-                _ => Mistake::new("", unread(&error)),
+                _ => Mistake::new("", unreadable::text(&error)),
             })?;
             Self::parse(&text, path.parent().unwrap_or(Path::new("")))
         };
@@ -182,7 +183,7 @@ impl Config {
 
     /// Paths in `text` are relative to `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, Mistake> {
-        let file: File = toml::from_str(text).map_err(|error| unreadable(text, &error))?;
+        let file: File = toml::from_str(text).map_err(|error| unreadable::toml(text, &error))?;
         let issuer = file.issuer.trim();
         let prefix = issuer_path(issuer).map_err(|fix| Mistake::new("issuer", fix))?;
         let listen = file.listen.as_deref().unwrap_or("127.0.0.1:8080");
@@ -244,20 +245,6 @@ impl Config {
     }
 }
 
-/// The parser's own report quotes the line, which may hold a secret. This names the line and its key.
-fn unreadable(text: &str, error: &toml::de::Error) -> Mistake {
-    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
-        return Mistake::new("", error.message());
-    };
-    let number = before.matches('\n').count();
-    let line = text.lines().nth(number).unwrap_or_default();
-    let key = line
-        .split_once('=')
-        .filter(|_| !error.message().starts_with("missing field"));
-    let key = key.map_or("", |(key, _)| key.trim_matches([' ', '\t', '\u{feff}']));
-    Mistake::new(key, format!("line {}: {}", number + 1, error.message()))
-}
-
 pub fn socket_address(key: &str, text: &str) -> Result<SocketAddr, Mistake> {
     let fix = "write an IP address and a port, as in \"127.0.0.1:8080\" or \"[::]:8080\"";
     text.trim().parse().map_err(|_| Mistake::new(key, fix))
@@ -301,16 +288,10 @@ fn issuer_path(issuer: &str) -> Result<String, String> {
 /// The error names the file.
 pub fn type_file(path: &Path) -> Result<Type, String> {
     let named = |fix: &dyn fmt::Display| format!("{}: {fix}", path.display());
-    let text = std::fs::read_to_string(path).map_err(|error| named(&unread(&error)))?;
+    let text = std::fs::read_to_string(path).map_err(|error| named(&unreadable::text(&error)))?;
+    let syntax = text.parse::<toml::Table>();
+    syntax.map_err(|error| named(&unreadable::toml(&text, &error)))?;
     Type::parse(&text).map_err(|error| named(&error))
-}
-
-/// Why a text file could not be read.
-fn unread(error: &std::io::Error) -> String {
-    match error.kind() {
-        std::io::ErrorKind::InvalidData => "it is not in UTF-8; save it as UTF-8".to_owned(),
-        _ => error.to_string(),
-    }
 }
 
 fn catalog(files: &[PathBuf], folder: &Path) -> Result<Catalog, Mistake> {

@@ -129,3 +129,113 @@ async fn a_byte_order_mark_crlf_and_accents_load() {
     let taken = run_in(folder.path(), &["type", "check", "fournitures é.toml"], "").await;
     taken.assert_fails("there is already a type `hotel_booking`");
 }
+
+#[test]
+fn what_editors_do_to_a_file_is_named() {
+    type Saved = fn(&str) -> Vec<u8>;
+    let variants: [(Saved, &str); 5] = [
+        (
+            |text| text.replace('\n', "\r").into(),
+            "line 1: carriage return",
+        ),
+        (
+            |text| text.replacen(" = ", "\u{a0}= ", 1).into(),
+            "no-break space",
+        ),
+        (|text| text.replacen('\'', "‘", 1).into(), "curly quote"),
+        (
+            |text| text.chars().map(|c| c as u8).collect(),
+            "save it as UTF-8",
+        ),
+        (
+            |text| {
+                format!("\u{feff}{text}")
+                    .encode_utf16()
+                    .flat_map(u16::to_le_bytes)
+                    .collect()
+            },
+            "save it as UTF-8",
+        ),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for (saved, cause) in variants {
+        for (config, type_file, name) in [
+            (saved(&config()), TYPE.into(), "mandated.toml: "),
+            (config().into_bytes(), saved(TYPE), "fournitures é.toml: "),
+        ] {
+            write(folder.path(), config, type_file);
+            let error = Config::load(&folder.path().join("mandated.toml"))
+                .err()
+                .unwrap()
+                .to_string();
+            assert!(
+                error.contains(name) && error.contains(cause) && !error.contains(SECRET),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_mistake_names_the_file_the_key_and_the_fix_and_no_secret() {
+    let token = |name: &str| format!("{{ name = '{name}', secret = '{SECRET}' }}");
+    let mistakes = [
+        (
+            "previous_secret = 'short'".to_owned(),
+            "`services[0].previous_secret`: use 32 or more",
+        ),
+        (
+            "previous_secret_file = 'gone'".into(),
+            "`services[0].previous_secret_file`: ",
+        ),
+        (
+            "secrte = 'x'".into(),
+            "`secrte`: line 9: unknown field `secrte`, expected one of `id`",
+        ),
+        (format!("{SECRET}=="), "line 9: "),
+        (
+            "[[agents]]\nid = 'a'\npublic = true".into(),
+            "line 9: missing field `ceiling`",
+        ),
+        (
+            "[admin]\nlisten = 'localhost'".into(),
+            "`admin.listen`: write an IP address and a port",
+        ),
+        (
+            "[admin]\nlisten = '127.0.0.1:8080'".into(),
+            "`admin.listen`: the server already listens there",
+        ),
+        (
+            "[admin]\ntokens = [{ name = 'a', secret = 'short' }]".into(),
+            "`admin.tokens[0].secret`: use 32",
+        ),
+        (
+            format!("[admin]\ntokens = [{}]", token("a b")),
+            "`admin.tokens[0].name`: use 1 to 64",
+        ),
+        (
+            format!("[admin]\ntokens = [{}, {}]", token("a"), token("b")),
+            "`admin.tokens[1].secret`: another",
+        ),
+        (
+            format!("[admin]\ntokens = ['{SECRET}']"),
+            "`tokens`: line 10: invalid type: string, expected a table",
+        ),
+        (
+            "[retention]\naudit_days = 0".into(),
+            "`retention.audit_days`: choose 1 or more",
+        ),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for (lines, message) in mistakes {
+        write(folder.path(), config() + &lines, TYPE);
+        let error = Config::load(&folder.path().join("mandated.toml"))
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            error.contains(&format!("mandated.toml: {message}")) && !error.contains(SECRET),
+            "{error}"
+        );
+    }
+}
