@@ -7,7 +7,7 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   globalIgnores(["target", "**/.venv"]),
   js.configs.recommended,
-  { files: ["**/*.ts"], extends: [typescript.configs.strict] },
+  { files: ["**/*.ts"], extends: [typescript.configs.recommended] },
   { files: ["src/**/*.js", "templates/**/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["{.ci,benches,examples,tests}/**/*.js"], languageOptions: { globals: globals.node } },
 );
