@@ -58,7 +58,7 @@ function newProvider(options) {
     redirectUrl: metadata.redirect_uris[0],
     clientMetadata: metadata,
     redirectToAuthorization: (url) => void (saved.link = url.href),
-    invalidateCredentials: (scope) => void delete saved[scope],
+    invalidateCredentials: (scope) => void (saved[scope] = undefined),
     ...options,
   };
   for (const name of ["clientInformation", "tokens", "codeVerifier", "discoveryState"]) {
