@@ -21,6 +21,21 @@ pub const HANDOFF: &str = "urn:mandated:token-type:handoff";
 /// `client_assertion_type` of `private_key_jwt`.
 pub const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
+/// The members that an entry of any type may have. Every other member is a term.
+pub const COMMON_MEMBERS: [&str; 11] = [
+    "type",
+    "id",
+    "locations",
+    "actions",
+    "task",
+    "deliverable",
+    "expires_at",
+    "limits",
+    "data",
+    "delegation",
+    "confirm",
+];
+
 /// Gives each type the derives that all wire types share.
 macro_rules! wire {
     ($($item:item)*) => {$(

@@ -14,21 +14,8 @@ use super::{
     reader::Reader,
     term::{Setting, Term},
 };
+pub(super) use crate::wire::COMMON_MEMBERS;
 use crate::wire::{DeclaredData, ProblemCode};
-
-pub(super) const COMMON_MEMBERS: [&str; 11] = [
-    "type",
-    "id",
-    "locations",
-    "actions",
-    "task",
-    "deliverable",
-    "expires_at",
-    "limits",
-    "data",
-    "delegation",
-    "confirm",
-];
 
 /// More hops than any server would allow.
 const MAX_DEPTH: i64 = 1000;

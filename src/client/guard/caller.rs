@@ -13,23 +13,9 @@ use serde_json::Value;
 use super::{Guard, Permit, Rejection};
 use crate::jose::Thumbprint;
 use crate::wire::{
-    DeclaredData, GateRequest, Next, Operation, Refusal, RelayedProof, Remaining, Verdict,
+    COMMON_MEMBERS, DeclaredData, GateRequest, Next, Operation, Refusal, RelayedProof, Remaining,
+    Verdict,
 };
-
-/// The members of an entry that say nothing about an operation's facts. Any other is a term.
-const COMMON_MEMBERS: [&str; 11] = [
-    "type",
-    "id",
-    "locations",
-    "actions",
-    "task",
-    "deliverable",
-    "expires_at",
-    "limits",
-    "data",
-    "delegation",
-    "confirm",
-];
 
 /// An agent whose token is live and whose proof is good: an axum extractor for routes behind a
 /// [`Guard`]. Without axum's router, find it in the request's extensions.
