@@ -1,5 +1,6 @@
 //! Every way of signing in, and what needs a fresh one.
 
+mod admin;
 mod codes;
 mod config;
 mod fresh;
