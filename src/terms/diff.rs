@@ -3,7 +3,7 @@
 use super::{
     entry::Entry,
     fit::{Outer, excesses},
-    rows::{ANY_WORDS, Names, Row, action_pointer, rows},
+    rows::{Names, Row, action_pointer, rows},
 };
 
 /// What became of one entry. Entries that are the same are not listed.
@@ -21,6 +21,8 @@ pub struct Change {
     pub before: String,
     pub after: String,
     pub direction: Direction,
+    /// For a term that is now left open: what that means.
+    pub warning: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,12 +76,16 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
                 .setting(pointer)
                 .map(|(term, _)| term.applies_to_any(new.actions()))
         };
+        let open = new
+            .members()
+            .setting(pointer)
+            .filter(|(_, setting)| setting.bound().is_none());
         let direction = match (&before.value, &after.value) {
             (None, Some(_)) if grants => Direction::Wider,
             (Some(_), None) if grants => Direction::Narrower,
             // The term went with its action, which has a row of its own.
             (Some(_), None) if is_term(old) == Some(false) => continue,
-            (None, Some(value)) if is_term(new).is_some() && value == ANY_WORDS => Direction::Wider,
+            (None, Some(_)) if open.is_some() => Direction::Wider,
             (None, Some(_)) if is_term(new).is_some() => Direction::Neither,
             _ if wider.contains(pointer) => Direction::Wider,
             _ if narrower.contains(pointer) => Direction::Narrower,
@@ -91,6 +97,7 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
             before: before.shown().to_owned(),
             after: after.shown().to_owned(),
             direction,
+            warning: open.map(|(term, _)| term.warning()),
         });
     }
     if old.ty().digest() != new.ty().digest() {
@@ -99,6 +106,7 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
             before: "as when you approved it".to_owned(),
             after: "as they are today".to_owned(),
             direction: Direction::Neither,
+            warning: None,
         });
     }
     changes

@@ -313,9 +313,8 @@ impl Editor<'_> {
             self.ignore_unless(self.now.has_action(&action.name), &pointer);
         }
         self.now.limits.calls = self.times("limits/calls", "Most requests in all", was.calls);
-        if was.calls.is_none() && !ty.requires(Requirement::Calls) {
-            self.sheet.hint("Blank sets no limit.");
-        }
+        self.sheet
+            .optional(was.calls.is_none() && !ty.requires(Requirement::Calls));
         if was.attempts.is_some() || ty.requires(Requirement::Attempts) {
             self.now.limits.attempts = self.times(
                 "limits/attempts",

@@ -27,6 +27,14 @@ impl Row {
         self.value.as_deref().unwrap_or(self.absent)
     }
 
+    /// `Nightly price: at most EUR 350.00`, or just the label of an action that has no count.
+    pub fn line(&self) -> String {
+        match self.bound() {
+            bound if bound == ALLOWED => self.label.clone(),
+            bound => format!("{}: {bound}", self.label),
+        }
+    }
+
     /// `at most EUR 350.00`.
     pub fn bound(&self) -> String {
         format!("{} {}", self.relation, self.shown())
@@ -35,7 +43,8 @@ impl Row {
     }
 }
 
-pub(super) const ANY_WORDS: &str = "no limit";
+const ALLOWED: &str = "allowed";
+const NO_LIMIT: &str = "no limit";
 
 pub(super) fn data_label(how: DataUse) -> &'static str {
     match how {
@@ -85,7 +94,7 @@ pub(super) fn rows(members: &Members, names: Names) -> Vec<Row> {
         let count = limits.count.get(&action.name).copied();
         let value = members
             .has_action(&action.name)
-            .then(|| count.map_or("allowed".to_owned(), times_words));
+            .then(|| count.map_or(ALLOWED.to_owned(), times_words));
         row(
             &action_pointer(action),
             &action.label,
@@ -108,7 +117,7 @@ pub(super) fn rows(members: &Members, names: Names) -> Vec<Row> {
         } else {
             ""
         };
-        let value = bound.map(|words| words.unwrap_or_else(|| ANY_WORDS.to_owned()));
+        let value = bound.map(|words| words.unwrap_or_else(|| "left open".to_owned()));
         row(&term.name, &term.label, relation, value, "not set");
     }
     row(
@@ -164,14 +173,14 @@ pub(super) fn rows(members: &Members, names: Names) -> Vec<Row> {
         "Requests in all",
         "at most",
         limits.calls.map(grouped),
-        ANY_WORDS,
+        NO_LIMIT,
     );
     row(
         "limits/attempts",
         "Tries, failed ones included",
         "at most",
         limits.attempts.map(grouped),
-        ANY_WORDS,
+        NO_LIMIT,
     );
     row(
         "limits/concurrent",

@@ -129,6 +129,13 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// Says, of a box that starts `blank`, that it may stay so. A ceiling's form says that once.
+    pub fn optional(&mut self, blank: bool) {
+        if blank && !self.gap && !self.free {
+            self.hint("Blank sets no limit.");
+        }
+    }
+
     /// Says what is wrong with the last field.
     pub fn refuse<T>(&mut self, error: impl Into<String>) -> Option<T> {
         self.fields.last_mut()?.error = Some(error.into());

@@ -8,7 +8,7 @@ use super::{
     kinds::{Bound, Kind},
     reader::Reader,
     scalar::{Domain, Scalar},
-    text::{capitalised, listed},
+    text::listed,
 };
 
 /// What an agent writes to leave a term open.
@@ -89,15 +89,16 @@ impl Term {
         }
     }
 
-    /// What to say under its box in a form.
-    pub fn hint(&self, gap: bool, blank: bool) -> String {
-        let relation = capitalised(self.kind.relation(self));
-        let open = if blank && !gap {
-            " Blank sets no limit."
-        } else {
-            ""
-        };
-        format!("{relation} this.{open}")
+    /// What leaving it open means for the person.
+    pub fn warning(&self) -> String {
+        self.if_any
+            .clone()
+            .unwrap_or_else(|| format!("{}: no limit.", self.label))
+    }
+
+    /// The label of its box in a form: `Nightly price, at most`.
+    pub fn box_label(&self) -> String {
+        format!("{}, {}", self.label, self.kind.relation(self))
     }
 
     pub fn schema(&self) -> Value {

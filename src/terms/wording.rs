@@ -54,13 +54,9 @@ impl Sentence {
 
     fn of_term(term: &Term, setting: &Setting) -> Self {
         let Some(bound) = setting.bound() else {
-            let text = term
-                .if_any
-                .clone()
-                .unwrap_or_else(|| format!("{}: no limit.", term.label));
             return Self {
                 warning: true,
-                ..Self::plain(text)
+                ..Self::plain(term.warning())
             };
         };
         let if_zero = term
@@ -89,7 +85,8 @@ pub struct Wording {
     pub title: String,
     /// The names of its services, as a phrase.
     pub services: String,
-    /// The agent's own words, which nobody enforces.
+    /// The agent's own words, which nobody enforces. `None` if they only repeat the title, as a
+    /// template's do by default.
     pub task: Option<String>,
     pub deliverable: Option<String>,
     /// Each action, with how often and how much.
@@ -113,7 +110,11 @@ impl Wording {
         let terms = members.settings();
         Self {
             title: members.ty.label().to_owned(),
-            task: members.task.as_deref().map(inert),
+            task: members
+                .task
+                .as_deref()
+                .filter(|task| *task != members.ty.label())
+                .map(inert),
             deliverable: members.deliverable.as_deref().map(inert),
             may: may(members),
             terms: (terms.filter_map(|(term, setting)| Some(Sentence::of_term(term, setting?))))
@@ -358,7 +359,7 @@ impl Ceiling {
             let stated = rows(entry, names)
                 .into_iter()
                 .filter(|row| row.value.is_some());
-            let lines = stated.map(|row| format!("{}: {}", row.label, row.bound()));
+            let lines = stated.map(|row| row.line());
             (entry.ty.label().to_owned(), lines.collect())
         });
         entries.collect()
@@ -374,7 +375,7 @@ impl Ceiling {
             };
             let exceeded = |row: &Row| excesses.iter().any(|excess| excess.pointer == row.pointer);
             for row in rows(outer, names).into_iter().filter(exceeded) {
-                let line = format!("{}: {}", row.label, row.bound());
+                let line = row.line();
                 if !lines.contains(&line) {
                     lines.push(line);
                 }

@@ -64,7 +64,7 @@ pub async fn waiting(visit: &Visit, person: PersonId) -> Result<Vec<Waiting>> {
         (is_current(asked, chain) && chain.leaf().actors.iter().all(heard)).then(|| Waiting {
             who: Who::of(policy, &asked.root_agent),
             title: format!(
-                "Approve once: {} at {}",
+                "One-time approval: {} at {}",
                 entry.ty().action_label(&asked.action),
                 name(&asked.service)
             ),

@@ -26,7 +26,7 @@ use crate::grant::policy::Source;
 use crate::grant::{Branch, Chain, Client, Person, Policy};
 use crate::store::grants::{self, Filter};
 use crate::store::{Read, attempts, people};
-use crate::terms::{inert, listed};
+use crate::terms::listed;
 use crate::web::Router;
 use crate::wire::DelegationState;
 
@@ -76,7 +76,7 @@ struct Overview {
 struct Summary {
     title: String,
     who: Who,
-    task: String,
+    task: Option<String>,
     state: Badge,
     timing: String,
     used: Vec<Used>,
@@ -171,8 +171,7 @@ fn summary(chain: &Chain, policy: &Policy, now: Timestamp) -> Summary {
         task: root
             .entries
             .first()
-            .map(|entry| inert(entry.task()))
-            .unwrap_or_default(),
+            .and_then(|entry| entry.wording(&name).task),
         state: tree::badge(state, false),
         timing: format!(
             "Granted on {}. {}",

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::app::App;
 use crate::authority::consent::View;
+use crate::authority::status::off_thread;
 use crate::error::Result;
 use crate::grant::{Attempt, Chain, PersonId, Policy};
 use crate::pages::view::{Notice, Tone, counted, grant_route, names};
@@ -39,12 +40,11 @@ impl Context {
         let mut live = db.chains(&roots).await?;
         live.retain(|chain| Some(chain.grant.id) != view.request.amends);
         let unknown = attempts::unknown_of(&mut db, person, now, SEARCHED).await?;
-        let standing = match &view.current {
-            Some(chain) => attempts::standing_in_branch(&mut db, &chain.leaf().path)
-                .await?
-                .parse()?,
-            None => Vec::new(),
-        };
+        let mut standing = Vec::new();
+        if let Some(chain) = &view.current {
+            let rows = attempts::standing_in_branch(&mut db, &chain.leaf().path).await?;
+            standing = off_thread(move || Ok(rows.parse()?)).await?;
+        }
         Ok(Self {
             live,
             unknown,

@@ -22,35 +22,37 @@ use crate::grant::{Person, Policy, Request};
 
 pub async fn page(mut visit: Visit, person: Person) -> Result<Response> {
     fresh::resume(&mut visit, person.id).await?;
-    let (app, id) = (&visit.app, visit.id::<String>("request")?);
-    loop {
-        let view = consent::view(app, &id, person.id).await?;
-        if !view.request.is_waiting(app.clock.now()) {
-            return settled(&visit, &view.request, &view.policy);
-        }
-        if visit.field("decision") == "deny" {
-            return onward(
-                &visit,
-                consent::deny(app, &id, person.id).await?,
-                &view.policy,
-            );
-        }
-        let proposal = Proposal::of(&visit, &view)?;
-        let Some(entries) = proposal.binding(&visit, &view) else {
-            let context = Context::load(app, &view, person.id).await?;
-            return Ok(screen::draw(&visit, &view, &context, proposal));
-        };
-        let by = visit.signed_in()?.approver();
-        match consent::approve(app, &id, by, entries, version(&view)).await {
-            // Another amendment got in first. The form now names an old version, so the next round
-            // shows the new difference.
-            Err(error) if error.code == Code::Conflict => {}
-            Err(error) if error.code == Code::LoginRequired => {
-                return fresh::ask(&visit, person.id).await;
-            }
-            answered => return onward(&visit, answered?, &view.policy),
-        }
+    match answer_or_show(&visit, &person).await {
+        // Another amendment got in first. The form now names an old version, so this shows the new
+        // difference.
+        Err(error) if error.code == Code::Conflict => answer_or_show(&visit, &person).await,
+        result => result,
     }
+}
+
+async fn answer_or_show(visit: &Visit, person: &Person) -> Result<Response> {
+    let (app, id) = (&visit.app, visit.id::<String>("request")?);
+    let view = consent::view(app, &id, person.id).await?;
+    if !view.request.is_waiting(app.clock.now()) {
+        return settled(visit, &view.request, &view.policy);
+    }
+    if visit.field("decision") == "deny" {
+        return onward(
+            visit,
+            consent::deny(app, &id, person.id).await?,
+            &view.policy,
+        );
+    }
+    let proposal = Proposal::of(visit, &view)?;
+    if let Some(entries) = proposal.binding(visit, &view) {
+        let by = visit.signed_in()?.approver();
+        return match consent::approve(app, &id, by, entries, version(&view)).await {
+            Err(error) if error.code == Code::LoginRequired => fresh::ask(visit, person.id).await,
+            answered => onward(visit, answered?, &view.policy),
+        };
+    }
+    let context = Context::load(app, &view, person.id).await?;
+    Ok(screen::draw(visit, &view, &context, proposal))
 }
 
 /// For an amendment, the version that it would replace.

@@ -153,6 +153,7 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
             .unknowns(&frame)
             .into_iter()
             .chain(context.overlaps(&frame, &asked, policy, now))
+            .chain(confirmations(view, &proposal.entries))
             .collect(),
         shown: proposal.fingerprint(),
         version: version(view),
@@ -286,6 +287,29 @@ fn marked(change: Change) -> (Change, Option<Badge>) {
         Direction::Neither => None,
     };
     (change, badge)
+}
+
+/// What a ceiling adds to the confirmations that the entries state themselves.
+fn confirmations(view: &View, entries: &[Entry]) -> Option<Notice> {
+    let ceilings = || {
+        view.policy
+            .ceiling(&view.request.agent)
+            .into_iter()
+            .chain(&view.ceiling)
+    };
+    let added = entries.iter().flat_map(|entry| {
+        let unasked = entry
+            .actions()
+            .iter()
+            .filter(|action| !entry.needs_confirmation(action));
+        let added =
+            unasked.filter(move |action| ceilings().any(|ceiling| ceiling.confirms(entry, action)));
+        added.map(|action| entry.ty().action_label(action).to_owned())
+    });
+    let notice = Tone::Note
+        .notice("A ceiling has it ask you each time before it may")
+        .listing(added.collect());
+    (!notice.items.is_empty()).then_some(notice)
 }
 
 /// For a request that this browser did not start.

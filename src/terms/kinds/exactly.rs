@@ -53,14 +53,9 @@ impl Kind for Exactly {
             &term.domain,
             current.and_then(Bound::scalar),
         );
-        let blank = if sheet.gap {
-            ""
-        } else {
-            " Blank sets no limit."
-        };
         match listed(term.domain.values.iter().map(|(_, label)| label), "or").as_str() {
-            "" => sheet.hint(term.hint(sheet.gap, true)),
-            known => sheet.hint(format!("Type {known} to insist on it.{blank}")),
+            "" => sheet.optional(true),
+            known => sheet.hint(format!("Type {known} to insist on it.")),
         }
         value.as_ref().map(Scalar::json)
     }

@@ -64,11 +64,11 @@ pub(super) trait Kind: Debug + Sync {
     fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
         let value = sheet.scalar(
             "",
-            &term.label,
+            &term.box_label(),
             &term.domain,
             current.and_then(Bound::scalar),
         );
-        sheet.hint(term.hint(sheet.gap, current.is_none()));
+        sheet.optional(current.is_none());
         value.as_ref().map(Scalar::json)
     }
 

@@ -86,13 +86,13 @@ impl Kind for Under {
             .chain(spare);
         let paths = boxes.enumerate().filter_map(|(index, root)| {
             let label = match index {
-                0 => term.label.clone(),
+                0 => term.box_label(),
                 _ => format!("{} ({})", term.label, index + 1),
             };
             let path = sheet.scalar(&index.to_string(), &label, &term.domain, root.as_ref());
             match root {
                 Some(_) => sheet.hint("Add to the path to allow less, or clear it."),
-                None => sheet.hint(term.hint(sheet.gap, roots.is_empty())),
+                None => sheet.optional(roots.is_empty()),
             }
             path.as_ref().map(Scalar::json)
         });

@@ -171,7 +171,7 @@ impl Kind for Within {
             &domain,
             radius.as_ref(),
         );
-        sheet.hint(term.hint(sheet.gap, circle.is_none()));
+        sheet.optional(circle.is_none());
         if circle.is_none() || sheet.free {
             let shown = circle
                 .map(|circle| circle.centre.words())

@@ -98,8 +98,8 @@ fn a_diff_shows_what_changed_and_nothing_else() {
     let expected = [
         "Wider Buy a ticket: not allowed → once",
         "Narrower Total: INR 18,000.00 → INR 17,420.00",
-        "Wider Refundable: yes → no limit",
-        "Narrower Flights: no limit → 6E 5296",
+        "Wider Refundable: yes → left open",
+        "Narrower Flights: left open → 6E 5296",
     ];
     assert_eq!(changes(flight(json!({})), purchase), expected);
     let moved = changes(
