@@ -62,6 +62,8 @@ pub(super) async fn consume(
         };
         return Ok(Need::Unmet(refuse(vec![reason])));
     }
+    let mut facts = fit.entry.ty().known_facts(&operation.facts);
+    facts.extend(fit.facts.clone());
     let approval = Approval {
         id: ApprovalId::generate(),
         person,
@@ -73,7 +75,7 @@ pub(super) async fn consume(
         service: service.id().to_owned(),
         entry_id: fit.entry.id().to_owned(),
         action: operation.action.clone(),
-        facts: fit.facts.clone(),
+        facts,
         data: operation.data.clone(),
         binding,
         decision: ApprovalState::Pending,

@@ -27,7 +27,7 @@ struct Question {
     price: Option<String>,
     facts: Vec<FactWords>,
     data: Vec<String>,
-    /// Terms that the grant leaves open, for which the service had to state nothing.
+    /// Terms that the grant leaves open, whose facts the service may have left out.
     open: Vec<Sentence>,
     task: Option<String>,
     deliverable: Option<String>,

@@ -389,10 +389,21 @@ impl Type {
     /// Those of an operation's facts that the type has a term for, whether or not an entry left
     /// that term open. The price is not among them.
     pub fn fact_words(&self, stated: &Map<String, Value>) -> Vec<FactWords> {
+        self.word_facts(&mut Facts::new(stated))
+    }
+
+    /// The same facts, normalised, to keep until a person has been asked about them. Someone who
+    /// left the choice of flight open still needs to see which one they are approving.
+    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
         let mut facts = Facts::new(stated);
+        self.word_facts(&mut facts);
+        facts.used
+    }
+
+    fn word_facts(&self, facts: &mut Facts) -> Vec<FactWords> {
         let mut all: Vec<FactWords> = Vec::new();
         for term in &self.terms {
-            let mut words = term.kind.fact_words(term, &mut facts);
+            let mut words = term.kind.fact_words(term, facts);
             words.retain(|new| new.name != "total" && all.iter().all(|old| old.name != new.name));
             all.extend(words);
         }

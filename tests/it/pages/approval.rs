@@ -46,6 +46,7 @@ async fn an_approval_shows_the_services_facts_and_is_good_once() {
             "Tue 9 Mar 2027",
             "Data shared: your name.",
             "A refund may come in any form",
+            "money back",
         ],
     );
     assert!(!page.text().contains("Already approved"));

@@ -41,9 +41,9 @@ async fn a_hold_becomes_one_purchase_which_is_later_reversed() {
     println!("Alice's page lists what changes: {changes:#?}");
     let expected = [
         "Buy a ticket: from not allowed → to once Wider",
-        "Refundable: from yes → to no limit Wider",
+        "Refundable: from yes → to left open Wider The ticket may be non-refundable.",
         "Total: from INR 18,000.00 → to INR 17,420.00 Narrower",
-        "Flights: from no limit → to XA204 Narrower",
+        "Flights: from left open → to XA204 Narrower",
     ];
     assert_eq!(changes, expected);
     assert!(page.text().contains("Nothing else changes."));
