@@ -13,6 +13,7 @@ mod mcp;
 mod model;
 mod oauth;
 mod openapi;
+mod pages;
 mod replay;
 mod serving;
 mod sign_in;
