@@ -17,9 +17,10 @@ use crate::identity::stranger::Fetcher;
 use crate::identity::upstream::Discovery;
 use crate::jose::SigningKey;
 use crate::secret::{Vault, VaultError};
-use crate::store::Store;
-use crate::store::events::attributed;
 use crate::store::files::InUse;
+use crate::store::{Location, Store};
+
+const NOT_STARTED: &str = "check `database`, or begin with `mandated serve` or `mandated user add`";
 
 pub struct App {
     pub config: Config,
@@ -40,13 +41,30 @@ impl App {
     /// For a server: opens the store and applies the file's agents, services and types.
     pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
         let app = Self::attach(config, clock).await?;
-        attributed("file".to_owned(), registry::apply_file(&app)).await?;
+        registry::apply_file(&app).await?;
         Ok(app)
     }
 
     /// For a command: opens the store and migrates it. What is registered stays as it is, so a stale
     /// or half-edited file cannot disturb a running server.
     pub async fn attach(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        Self::connect(config, clock, true).await
+    }
+
+    /// The same for a command that makes no sense on a new database. With a mistyped `database`,
+    /// it would report that nothing is left to withdraw.
+    pub async fn attach_existing(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        if let Location::Sqlite(path) = &config.database {
+            anyhow::ensure!(
+                path.exists(),
+                "there is no database at {}; {NOT_STARTED}",
+                path.display()
+            );
+        }
+        Self::connect(config, clock, false).await
+    }
+
+    async fn connect(config: Config, clock: Clock, may_be_new: bool) -> anyhow::Result<Arc<Self>> {
         let in_use = InUse::share(&config.database)
             .await
             .context("cannot open `database`")?;
@@ -56,6 +74,7 @@ impl App {
         let about_key = || format!("cannot use `key_file` {}", config.key_file.display());
         let policy = store.policy().await?;
         if policy.keys().is_empty() {
+            anyhow::ensure!(may_be_new, "the database is empty; {NOT_STARTED}");
             Vault::create(&config.key_file).with_context(about_key)?;
         }
         let vault = Vault::open(&config.key_file).with_context(about_key)?;

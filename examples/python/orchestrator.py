@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import requests
 from requests_oauth2client import BearerToken, DeviceAuthorizationPollingJob, DPoPKey
@@ -83,7 +84,7 @@ for room in found.json():
         f"{HOTEL}/bookings",
         params={"room": room, **stay},
         # One key for each thing that you mean to do. After a timeout, send the same key again.
-        headers={"Idempotency-Key": room},
+        headers={"Idempotency-Key": str(uuid4())},
         auth=booker,
         timeout=30,
     )

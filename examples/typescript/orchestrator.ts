@@ -82,7 +82,7 @@ const booker = await delegate("booker", {
 });
 for (const room of (await found.json()) as string[]) {
   // One key for each thing that you mean to do. After a timeout, send the same key again.
-  const answer = await booker("POST", "/bookings", { room, ...stay }, { "Idempotency-Key": room });
+  const answer = await booker("POST", "/bookings", { room, ...stay }, { "Idempotency-Key": crypto.randomUUID() });
   if (answer.status !== 403) {
     console.log(`${room}: ${answer.status} ${await answer.text()}`);
     break;

@@ -6,10 +6,10 @@ use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::approval::APPROVAL_LIFE;
+use crate::grant::attempt::fingerprint;
 use crate::grant::decision::{Context, Fit, refuse};
 use crate::grant::{Approval, ApprovalId, Chain, Event, EventKind};
 use crate::store::{Read, Tx, approvals, people};
-use crate::terms;
 use crate::wire::{ApprovalState, Next, Operation, Reason, ReasonCode, Refusal};
 
 pub(super) enum Need {
@@ -47,15 +47,17 @@ pub(super) async fn consume(
     }
 
     let (person, most) = (chain.grant.person, app.config.limits.waiting_per_agent);
-    let waiting = approvals::waiting(tx, person, now).await?;
-    if waiting
-        .iter()
-        .filter(|approval| approval.root_agent == chain.grant.agent)
-        .count()
-        >= most
-    {
+    let mut waiting = 0;
+    for other in approvals::waiting(tx, person, now).await? {
+        // A withdrawn helper's still counts, or an agent could make room whenever it liked.
+        if other.root_agent == chain.grant.agent {
+            let root = tx.chain(other.path.ids()[0]).await?;
+            waiting += usize::from(root.is_some_and(|root| is_current(&other, &root)));
+        }
+    }
+    if waiting >= most {
         let message =
-            format!("this agent has reached the limit of {most} approvals waiting for one person");
+            format!("This agent has reached the limit of {most} approvals waiting for one person.");
         let reason = Reason {
             term: Some("inbox".into()),
             ..Reason::new(ReasonCode::LimitReached, message)
@@ -104,11 +106,7 @@ pub(super) async fn foresee(
     gate: &Context<'_>,
     operation: &Operation,
 ) -> Result<Option<Refusal>> {
-    let binding = Approval::binding(
-        gate.chain,
-        gate.service.id(),
-        &terms::canonical_digest(operation),
-    );
+    let binding = Approval::binding(gate.chain, gate.service.id(), &fingerprint(operation));
     Ok(match current(db, gate, &binding).await? {
         Some(approval) if approval.decision == ApprovalState::Approved => None,
         approval => Some(required(app, approval.as_ref())),
@@ -131,9 +129,9 @@ async fn current(
 fn required(app: &App, approval: Option<&Approval>) -> Refusal {
     let denied = approval.is_some_and(|approval| approval.decision == ApprovalState::Denied);
     let message = if denied {
-        "the person said no to this operation"
+        "The person said no to this operation."
     } else {
-        "the person must approve this exact operation; then retry with the same key"
+        "The person must approve this exact operation; then retry with the same key."
     };
     let reason = Reason {
         approval_id: approval.map(|approval| approval.id.to_string()),

@@ -94,11 +94,19 @@ impl Stake {
         let mut stake = Self::default();
         for entry in entries {
             let limits = entry.limits();
-            if let Some(total) = limits.total {
-                stake.add(total, 1);
-            } else if let Value::Object(members) = entry.to_value() {
-                // With no total, a term such as a cancellation's fee can be reached at each effect.
-                let effects = limits.count.values().copied().fold(0, u64::saturating_add);
+            limits
+                .total
+                .into_iter()
+                .for_each(|total| stake.add(total, 1));
+            // The total binds only what is priced. A term such as a cancellation's fee can be
+            // reached at each of the other effects.
+            let is_priced =
+                |name: &str| entry.ty().action(name).is_some_and(|action| action.priced);
+            let unpriced = limits.count.iter().filter(|(action, _)| !is_priced(action));
+            let effects = unpriced
+                .map(|(_, count)| *count)
+                .fold(0, u64::saturating_add);
+            if let Value::Object(members) = entry.to_value() {
                 amounts(members.values()).for_each(|amount| stake.add(amount, effects));
             }
         }

@@ -10,7 +10,7 @@ use super::{REPLAYED, issue, keep, token_and_chain};
 use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
-use crate::grant::attempt::{SUBMIT_WITHIN, slot};
+use crate::grant::attempt::{SUBMIT_WITHIN, fingerprint, slot};
 use crate::grant::decision::{Context, Fit, inactive, refuse};
 use crate::grant::token::Presented;
 use crate::grant::{Attempt, AttemptId, Chain, Event, EventKind, Origin, Policy, Service, Token};
@@ -40,7 +40,7 @@ pub async fn attempt(
         return Ok(Answer::Refused(inactive()));
     };
     let proof = relayed_proof(service, token, request, now);
-    let fingerprint = terms::canonical_digest(operation);
+    let fingerprint = fingerprint(operation);
     let slot = request
         .idempotency_key
         .as_ref()
@@ -57,13 +57,20 @@ pub async fn attempt(
     };
     let mut tx = app.store.write_wanting(wants).await?;
     let policy = tx.policy().clone();
+    if policy.client(service.id()).is_none() {
+        return Err(Code::InvalidClient.because("this service has been disabled"));
+    }
     let found = token_and_chain(&mut tx, Some(presented.key)).await?;
+    let is_gone = found.is_none();
     let found = found.filter(|(token, _)| token.audience.as_ref() == Some(&service.resource));
 
-    // The key comes first, so that a retry learns the truth even after its token has ended.
+    // The key comes first, so that a retry learns the truth even after its token has ended. Once the
+    // token's row is gone, its grant is only a hint, and the token or the operation must match too.
+    let is_retry =
+        |earlier: &Attempt| earlier.token == presented.key || earlier.fingerprint == fingerprint;
     if let Some(slot) = &slot
         && let Some(earlier) = tx.attempt_in(slot).await?
-        && (found.is_some() || earlier.token == presented.key)
+        && (found.is_some() || is_gone && is_retry(&earlier))
     {
         tx.commit().await?;
         let same = earlier.fingerprint == fingerprint;
@@ -72,10 +79,19 @@ pub async fn attempt(
         } else {
             RepeatedError::IdempotencyConflict
         };
-        return Ok(Answer::Repeated(Box::new(Repeated {
-            error,
-            attempt: earlier.shown(now),
-        })));
+        // The service relays this answer, so a token alone must not read the booking.
+        let proved = proof.and_then(Result::ok).map(|proof| proof.key());
+        let holds_token = found.is_some_and(|(token, chain)| {
+            earlier.path.is_within(&chain.leaf().path)
+                && (token.binding.key())
+                    .map_or(chain.honours(&token, now), |key| proved == Some(key))
+        });
+        let attempt = if holds_token || proved.is_some() && proved == earlier.key {
+            earlier.shown(now)
+        } else {
+            earlier.shown_bare(now)
+        };
+        return Ok(Answer::Repeated(Box::new(Repeated { error, attempt })));
     }
     let Some((token, chain)) = found else {
         return Ok(Answer::Refused(inactive()));
@@ -112,6 +128,7 @@ pub async fn attempt(
         slot,
         fingerprint,
         token: presented.key,
+        key: token.binding.key(),
         price: fit.price,
         total_reported: false,
         record,
@@ -270,6 +287,7 @@ async fn judge<'a>(
             (Some(_), Some(Ok(_))) => (!is_fresh).then(|| REPLAYED.into()),
         };
         if let Some(fault) = fault {
+            let fault = format!("{}.", terms::capitalised(&fault));
             return Ok(Err(refuse(vec![Reason::new(ReasonCode::BadProof, fault)])));
         }
     }
@@ -314,11 +332,11 @@ async fn check_reversal(
     });
     let message = match class {
         Some(Class::Read | Class::Prepare | Class::Commit) => {
-            "only an action of class `reverse` undoes an attempt"
+            "Only an action of class `reverse` undoes an attempt."
         }
         Some(Class::Reverse) | None if matches => return Ok(None),
         Some(Class::Reverse) | None => {
-            "`reverses` must name a confirmed attempt, not yet reversed, of the same person, service and reference"
+            "`reverses` must name a confirmed attempt, not yet reversed, of the same person, service and reference."
         }
     };
     Ok(Some(Reason {

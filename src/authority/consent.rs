@@ -64,6 +64,15 @@ pub async fn open(
     proof: Option<&Proof>,
 ) -> Result<Request> {
     let now = request.created_at;
+    if agent.is_public() || handle.is_none() {
+        // Anyone can send this, and has been counted once. A large one counts for its size.
+        let bytes: usize = request
+            .entries
+            .iter()
+            .map(|entry| entry.json().get().len())
+            .sum();
+        (0..bytes / 2048).try_for_each(|_| app.rates.anonymous())?;
+    }
     let mut tx = begin(app, proof, None).await?;
     if let Some(grant) = request.amends {
         let chain = amendable(&mut tx, grant, agent.id(), now).await?;

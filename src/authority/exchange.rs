@@ -62,9 +62,9 @@ pub async fn hand_off(
         mut tx, key, chain, ..
     } = from;
     let (policy, now) = (tx.policy().clone(), asked.now);
-    if chain.root().node.key.is_none() {
+    if chain.grant.bearer {
         return Err(invalid(
-            "a grant that was redeemed for Bearer tokens cannot be handed off",
+            "a grant that allows Bearer tokens cannot be handed off; ask with a proof or `dpop_jkt`",
         ));
     }
     let delegate = policy

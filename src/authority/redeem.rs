@@ -13,7 +13,7 @@ use crate::grant::token::{Binding, Presented};
 use crate::grant::{Chain, Delegation, GrantId, Request, Token, TokenKind};
 use crate::secret;
 use crate::store::requests::{self, By};
-use crate::store::{Tx, grants};
+use crate::store::{Read, Tx, grants};
 use crate::wire::Cause;
 
 /// What the holder of an authorization code sends with it.
@@ -216,8 +216,17 @@ pub async fn refresh(app: &App, asked: Asked<'_>, refresh_token: &str) -> Result
         return replayed(tx, &chain, &asked, why).await;
     }
 
+    // The service that consent was asked for stays the default while something is left there.
+    let has_entries = |service: &&str| {
+        let held = chain.held(tx.policy(), asked.now);
+        held.iter()
+            .flat_map(|entry| entry.locations())
+            .any(|location| location == service)
+    };
     let asked = Asked {
-        resource: asked.resource.or(token.audience.as_deref()),
+        resource: asked
+            .resource
+            .or_else(|| token.audience.as_deref().filter(has_entries)),
         ..asked
     };
     let mut issued =

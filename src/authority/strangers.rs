@@ -1,7 +1,7 @@
 //! Agents that register themselves: letting them in, and forgetting them.
 //!
-//! Their number is capped. Only a person's approval holds a place for more than an hour, so nothing
-//! that a stranger can do alone keeps the cap full.
+//! Their number is capped. Only a person's approval holds a place for more than an hour, so strangers
+//! can keep newcomers out only while they go on registering, and never push out an approved agent.
 
 use std::net::IpAddr;
 use std::sync::Arc;

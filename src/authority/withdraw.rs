@@ -7,7 +7,7 @@ use super::status::off_thread;
 use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::token::Presented;
-use crate::grant::{Chain, DelegationId, Event, EventKind, Path, PersonId, TokenKind};
+use crate::grant::{Chain, DelegationId, Event, EventKind, Origin, Path, PersonId, TokenKind};
 use crate::store::delegations::{self, Outline};
 use crate::store::{Tx, Wants, attempts, grants};
 use crate::wire::{AttemptState, Cause, Withdrawal, Withdrawn};
@@ -108,15 +108,23 @@ pub async fn revoke(app: &App, client: &str, text: &str) -> Result<()> {
     {
         return Err(anothers());
     }
+    // A refresh token that an amendment has replaced is already ended, and speaks for nothing.
+    let is_replaced = token
+        .as_ref()
+        .zip(chain.as_ref())
+        .is_some_and(|(token, chain)| chain.has_replaced(token));
     match (presented.kind, &chain) {
-        (TokenKind::Refresh | TokenKind::Handoff, Some(chain)) => {
+        (TokenKind::Refresh | TokenKind::Handoff, Some(chain)) if !is_replaced => {
             mark(&mut tx, chain, Cause::Agent, now).await?;
         }
-        (TokenKind::Refresh | TokenKind::Handoff, None) => {}
+        // A narrowing has only this token, and all below it came from this token.
+        (TokenKind::Access, Some(chain)) if chain.leaf().origin == Origin::Narrowing => {
+            mark(&mut tx, chain, Cause::Agent, now).await?;
+        }
         (TokenKind::Access, _) => {
             revoke_exchanged(&mut tx, client, &presented, chain.as_ref(), now).await?
         }
-        (TokenKind::Client, _) => {}
+        (TokenKind::Refresh | TokenKind::Handoff | TokenKind::Client, _) => {}
     }
     if token.is_some() && matches!(presented.kind, TokenKind::Access | TokenKind::Client) {
         tx.delete_token(presented.key);

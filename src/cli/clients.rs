@@ -52,6 +52,10 @@ pub trait Flags: Args {
 }
 
 impl<F: Flags> Administer for Client<F> {
+    fn adds(&self) -> bool {
+        matches!(self, Self::Add { .. })
+    }
+
     async fn run(self, app: &Arc<App>, out: Output) -> anyhow::Result<()> {
         let kind = F::Settings::KIND;
         let (client, sentence) = match self {

@@ -79,6 +79,11 @@ enum Command {
 /// Commands that work on the store.
 trait Administer: Subcommand {
     async fn run(self, app: &Arc<App>, out: Output) -> anyhow::Result<()>;
+
+    /// Whether it adds something, and so may be the first command that a database sees.
+    fn adds(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Args)]
@@ -94,7 +99,8 @@ struct Group<C: Administer> {
 impl<C: Administer> Group<C> {
     async fn run(self) -> anyhow::Result<()> {
         let Self { command, file, out } = self;
-        file.with(async |app| command.run(app, out).await).await
+        file.open(command.adds(), async |app| command.run(app, out).await)
+            .await
     }
 }
 
@@ -122,7 +128,18 @@ impl ConfigFile {
         &self,
         work: impl AsyncFnOnce(&Arc<App>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let app = App::attach(self.load()?, Clock::default()).await?;
+        self.open(false, work).await
+    }
+
+    async fn open<T>(
+        &self,
+        may_be_new: bool,
+        work: impl AsyncFnOnce(&Arc<App>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let app = match may_be_new {
+            true => App::attach(self.load()?, Clock::default()).await?,
+            false => App::attach_existing(self.load()?, Clock::default()).await?,
+        };
         let result = attributed(operator(), work(&app)).await;
         app.store.close().await;
         result
@@ -176,7 +193,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(file) => init::run(&file.path),
-        Command::Serve(file) => file.with(serve::run).await,
+        Command::Serve(file) => file.open(true, serve::run).await,
         Command::Config(command) => command.run(),
         Command::Type(command) => command.run(),
         Command::User(command) => command.run().await,

@@ -49,6 +49,10 @@ pub enum User {
 }
 
 impl Administer for User {
+    fn adds(&self) -> bool {
+        matches!(self, Self::Add { .. })
+    }
+
     async fn run(self, app: &Arc<App>, out: Output) -> anyhow::Result<()> {
         match self {
             Self::List => {

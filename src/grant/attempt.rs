@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{AttemptId, GrantId, Path, PersonId, TokenKey};
 use crate::clock::Seconds;
+use crate::jose::Thumbprint;
 use crate::secret;
 use crate::terms::{Class, Money};
-use crate::wire::{self, AttemptState, Flag, OutcomeState, Report, Reporter};
+use crate::wire::{self, AttemptState, Flag, Operation, OutcomeState, Report, Reporter};
 
 /// Seconds after which an effect must not be submitted.
 pub const SUBMIT_WITHIN: i64 = 30;
@@ -28,6 +30,9 @@ pub struct Attempt {
     pub fingerprint: String,
     /// The token that it came with, so that a retry is known after the token's row has gone.
     pub token: TokenKey,
+    /// The key that it was made with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Thumbprint>,
     /// What it costs, in the entry's currency: the price at the gate until a total is confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Money>,
@@ -41,6 +46,27 @@ pub struct Attempt {
 /// Names one service's use of one idempotency key in one grant.
 pub fn slot(grant: GrantId, service: &str, key: &str) -> String {
     secret::digest(format!("{grant}\n{service}\n{key}"))
+}
+
+/// A digest of a whole operation. Facts that no term uses count too, since they may be what tells
+/// two hotels apart. How an amount is written does not.
+pub fn fingerprint(operation: &Operation) -> String {
+    fn normalise(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(normalise),
+            Value::Object(members) => match members.get_mut("amount") {
+                Some(Value::String(amount)) if amount.contains('.') => {
+                    amount.truncate(amount.trim_end_matches('0').trim_end_matches('.').len());
+                }
+                _ => members.values_mut().for_each(normalise),
+            },
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
+        }
+    }
+    let mut whole = json!(operation);
+    normalise(&mut whole);
+    whole.sort_all_objects();
+    secret::digest(serde_json::to_vec(&whole).expect("a JSON value can be written"))
 }
 
 /// A statement about an outcome, checked.
@@ -76,6 +102,20 @@ impl Attempt {
         wire::Attempt {
             state: self.state(now),
             ..self.record.clone()
+        }
+    }
+
+    /// Which attempt it is and its state, with nothing of what was booked.
+    pub fn shown_bare(&self, now: Timestamp) -> wire::Attempt {
+        wire::Attempt {
+            facts: serde_json::Map::new(),
+            data: wire::DeclaredData::default(),
+            reserved: None,
+            total: None,
+            reference: None,
+            reversible_until: None,
+            reports: Vec::new(),
+            ..self.shown(now)
         }
     }
 

@@ -71,8 +71,12 @@ impl Chain {
 
     /// Whether `token`, which points to the leaf, still counts. Its entries may all have ended.
     pub fn honours(&self, token: &Token, now: Timestamp) -> bool {
-        let superseded = self.links.len() == 1 && token.version != self.grant.version;
-        now < token.expires_at && !superseded && !self.is_withdrawn()
+        now < token.expires_at && !self.has_replaced(token) && !self.is_withdrawn()
+    }
+
+    /// An amendment ends the root's older tokens.
+    pub fn has_replaced(&self, token: &Token) -> bool {
+        self.links.len() == 1 && token.version != self.grant.version
     }
 
     /// Whether `token` is an access token that counts at `service`.

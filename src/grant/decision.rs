@@ -49,14 +49,14 @@ impl<'a> Context<'a> {
 
         if chain.is_completed(entry.id()) {
             let message = format!(
-                "`{}` is completed: all that it allows is confirmed",
+                "`{}` is completed: all that it allows is confirmed.",
                 entry.id()
             );
             reasons.insert(0, Reason::new(ReasonCode::Completed, message));
         }
         if let Some(action) = action {
             if !chain.ceilings_allow(entry.id(), &action.name, self.policy) {
-                let message = format!("a ceiling no longer allows `{}`", action.name);
+                let message = format!("A ceiling no longer allows `{}`.", action.name);
                 reasons.push(Reason::new(ReasonCode::ActionNotGranted, message));
             }
             self.check_limits(entry, action, total, &mut reasons);
@@ -147,7 +147,7 @@ impl<'a> Context<'a> {
             .map(|(_, entry, checked)| (entry, checked))
             .ok_or_else(|| {
                 let message =
-                    "the token has no live entry of this `type` and `id` for this service";
+                    "The token has no live entry of this `type` and `id` for this service.";
                 refuse(vec![Reason::new(ReasonCode::ActionNotGranted, message)])
             })
     }
@@ -169,7 +169,7 @@ impl<'a> Context<'a> {
             });
         };
         let mut used_up = |term: &str, what: &str| {
-            reached(term, json!(0), json!(1), format!("no {what} left"));
+            reached(term, json!(0), json!(1), format!("No {what} left."));
         };
 
         let left = chain.allowance(entry);
@@ -202,14 +202,14 @@ impl<'a> Context<'a> {
             && price.currency() == left.currency()
             && price.minor() > left.minor()
         {
-            let message = format!("it costs {price}, and {left} is left");
+            let message = format!("It costs {price}, and {left} is left.");
             reached("limits.total", json!(left), json!(price), message);
         }
         if blocked || crowded {
             let message = if blocked {
-                "the outcome of an earlier attempt is unknown; its service must settle it first"
+                "The outcome of an earlier attempt is unknown; its service must settle it first."
             } else {
-                "an earlier attempt is still pending; wait for its outcome"
+                "An earlier attempt is still pending; wait for its outcome."
             };
             reasons.push(Reason::new(ReasonCode::AttemptUnresolved, message));
         }
@@ -266,7 +266,7 @@ fn money(value: &Value) -> Option<Money> {
 pub fn inactive() -> Refusal {
     refuse(vec![Reason::new(
         ReasonCode::InactiveToken,
-        "the token is not active at this service",
+        "The token is not active at this service.",
     )])
 }
 

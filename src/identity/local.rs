@@ -48,7 +48,11 @@ pub(super) fn require_enabled(app: &App) -> Result<()> {
     Err(Code::AccessDenied.because("Local accounts are turned off on this server."))
 }
 
-pub async fn with_password(app: &App, browser: &str, guess: &Guess<'_>) -> Result<Step> {
+pub async fn with_password(
+    app: &std::sync::Arc<App>,
+    browser: &str,
+    guess: &Guess<'_>,
+) -> Result<Step> {
     require_enabled(app)?;
     let Some(account) = password::check(app, guess).await? else {
         return Ok(Step::Wrong);

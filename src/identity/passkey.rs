@@ -132,17 +132,20 @@ pub async fn remove(app: &App, session: &Session, unwanted: &str) -> Result<()> 
     Ok(())
 }
 
-/// A challenge that names no account, so it tells a stranger nothing.
+/// A challenge that names no account, so it tells a stranger nothing. `person` is whoever is
+/// signed in already. They have a count of their own, which no stranger can use up.
 pub async fn challenge(
     app: &App,
     browser: &str,
     source: IpAddr,
+    person: Option<PersonId>,
 ) -> Result<RequestChallengeResponse> {
     let (options, state) = relying_party(app)?
         .start_passkey_authentication(&[])
         .map_err(Error::internal)?;
     // Anyone can ask, and each answer is a row.
-    let subject = format!("passkey challenge {}", throttle::network(source));
+    let asker = person.map_or(throttle::network(source).to_string(), |id| id.to_string());
+    let subject = format!("passkey challenge {asker}");
     let throttles = [Throttle::new(&subject, 120, 60)];
     let (mut tx, now) = (app.store.write().await?, app.clock.now());
     throttle::check_in(&mut tx, &throttles, now).await?;

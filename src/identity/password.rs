@@ -1,6 +1,7 @@
 //! Passwords: Argon2id, hashed a few at a time, with guessing throttled.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
@@ -51,7 +52,7 @@ pub(super) fn mark(app: &App, account: &Account) -> Option<String> {
 ///
 /// Strangers' guesses are counted by source, by name, and by both. A browser that has signed in to
 /// the account before has a count of its own, which no stranger can use up.
-pub(super) async fn check(app: &App, guess: &Guess<'_>) -> Result<Option<Account>> {
+pub(super) async fn check(app: &Arc<App>, guess: &Guess<'_>) -> Result<Option<Account>> {
     let (name, source) = (normal_name(guess.name), throttle::network(guess.source));
     // The turn is held until the failure is counted, so guesses sent together cannot outrun the count.
     let turn = turn(app).await?;
@@ -80,12 +81,17 @@ pub(super) async fn check(app: &App, guess: &Guess<'_>) -> Result<Option<Account
             false
         }
     };
-    let (is_right, _turn) = in_turn(turn, work).await?;
-    let account = account.filter(|account| is_right && !account.person.disabled);
-    if account.is_none() {
-        throttle::count_failure(app, &throttles).await?;
-    }
-    Ok(account)
+    // In a task of its own, so that hanging up does not make a guess free.
+    let app = app.clone();
+    let judge = async move {
+        let (is_right, _turn) = in_turn(turn, work).await?;
+        let account = account.filter(|account| is_right && !account.person.disabled);
+        if account.is_none() {
+            throttle::count_failure(&app, &throttles).await?;
+        }
+        Ok(account)
+    };
+    tokio::spawn(judge).await.map_err(Error::internal)?
 }
 
 async fn turn(app: &App) -> Result<OwnedSemaphorePermit> {

@@ -150,7 +150,7 @@ fn state(attempt: &wire::Attempt, service: &str) -> (Badge, Option<String>) {
                 "It may or may not have happened: {service} has not said. It counts against the limits{}",
                 match attempt.written_off {
                     true => ", and you have stopped waiting for it.",
-                    false => ", and the agent cannot try again until this is settled.",
+                    false => ", and holds up any new try until it is settled.",
                 }
             ),
         ),

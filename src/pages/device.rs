@@ -81,7 +81,8 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
         .next()
         .unwrap_or(visit.field("user_code"));
     let (status, error) = match user_code(typed) {
-        _ if typed.is_empty() => (StatusCode::OK, None),
+        // Another site may fill the code in. Trying it would use up the person's guesses.
+        _ if typed.is_empty() || visit.is_from_another_site() => (StatusCode::OK, None),
         None => (
             StatusCode::UNPROCESSABLE_ENTITY,
             Some("A code has eight letters.".to_owned()),

@@ -186,9 +186,13 @@ impl Visit {
             && headers
                 .get(ORIGIN)
                 .is_none_or(|sent| origin.is_ok_and(|origin| *sent == origin))
-            && headers
-                .get("sec-fetch-site")
-                .is_none_or(|site| site == "same-origin" || site == "none")
+            && !self.is_from_another_site()
+    }
+
+    /// Browsers say so in a header that scripts may not set.
+    pub fn is_from_another_site(&self) -> bool {
+        let site = self.headers.get("sec-fetch-site");
+        site.is_some_and(|site| site != "same-origin" && site != "none")
     }
 
     /// The `{id}` in its path. One that is malformed names nothing.

@@ -65,7 +65,8 @@ where
                         .call(Request::from_parts(parts, body))
                         .await?
                         .into_response();
-                    if response.status().is_success() && !caller.was_allowed() {
+                    let status = response.status();
+                    if (status.is_success() || status.is_redirection()) && !caller.was_allowed() {
                         let rule = "a handler succeeded without leave from `Caller::read`, `attempt` or `no_action`";
                         Rejection::Misused(rule).into_response()
                     } else {

@@ -74,10 +74,17 @@ fn onward(visit: &Visit, answered: Answered, policy: &Policy) -> Result<Response
 
 /// The page of a request that waits no longer.
 fn settled(visit: &Visit, request: &Request, policy: &Policy) -> Result<Response> {
-    let agent = Who::of(policy, &request.agent).called();
+    let who = Who::of(policy, &request.agent);
+    let agent = who.called();
     let back = consent::return_url(&visit.app, request, visit.app.clock.now());
     let message = |title| Message::new(visit.frame(), title);
     let page = match (&request.stage, &back) {
+        // Anyone can register as a stranger, so its address is not followed unasked (RFC 9700 §4.11.2).
+        (Stage::Faulty { .. }, Some(_)) if who.unverified.is_some() => {
+            message("This request cannot be used").saying(format!(
+                "{agent} sent a faulty request, and was given nothing. Go on only if you came from it and trust it."
+            ))
+        }
         (Stage::Faulty { .. }, Some(url)) => return Ok(redirect_to(url)),
         (Stage::Waiting | Stage::Faulty { .. }, _) => {
             return Err(

@@ -58,7 +58,8 @@ pub async fn for_script<T: Serialize>(
 }
 
 pub(super) async fn challenge(visit: Visit) -> Result<Response> {
-    let options = passkey::challenge(&visit.app, &visit.cookie, visit.source);
+    let person = visit.session.as_ref().map(|session| session.person.id);
+    let options = passkey::challenge(&visit.app, &visit.cookie, visit.source, person);
     for_script(&visit, options).await
 }
 

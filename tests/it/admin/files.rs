@@ -66,6 +66,13 @@ async fn the_file_from_init_serves_and_remembers_what_was_disabled_first() {
     }
     std::fs::write(&file, text).unwrap();
     std::fs::write(folder.join("admin.token"), format!("\u{feff}{TOKEN}\r\n")).unwrap();
+    run_in(
+        folder,
+        &["user", "add", "alice", "--password-stdin"],
+        "a long password",
+    )
+    .await
+    .ok();
     run_in(folder, &["agent", "disable", "booker"], "")
         .await
         .ok();

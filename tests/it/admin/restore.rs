@@ -178,7 +178,13 @@ async fn a_restore_that_should_not_happen_changes_nothing() {
     run(&["backup", "good.db"])
         .await
         .assert_fails("there is no database");
-    run(&["key", "list"]).await.ok();
+    run_in(
+        folder,
+        &["user", "add", "alice", "--password-stdin"],
+        "a long password",
+    )
+    .await
+    .ok();
     run(&["backup", "good.db"]).await.ok();
     run(&["backup", "nowhere/good.db"])
         .await

@@ -240,3 +240,16 @@ async fn an_agent_cannot_flood_the_inbox_through_helpers_or_other_grants() {
     person::answer(&world, &waiting[0], "deny").await;
     asked(&ask(20).await);
 }
+
+#[tokio::test]
+async fn the_approvals_of_a_withdrawn_grant_leave_room_for_new_ones() {
+    let (world, _, hotels) = granted(confirming()).await;
+    for _ in 0..6 {
+        let root = world.approve(confirming()).await;
+        hotels
+            .attempt(&root, &stay(330))
+            .await
+            .assert_refused("approval_required");
+        root.withdraw().await.expect(200);
+    }
+}

@@ -4,7 +4,7 @@ use mandated::server::jobs::clean_up;
 use serde_json::json;
 
 use super::fixtures::*;
-use crate::support::{HOTELS, INNS, hotel, merged};
+use crate::support::{HOTELS, Held, INNS, hotel, merged};
 
 #[tokio::test]
 async fn a_repeated_key_gets_the_attempt_as_it_stands() {
@@ -93,4 +93,48 @@ async fn only_going_ahead_spends_a_key() {
         .attempt_with_key(&root, &stay(330), "k")
         .await
         .expect(201);
+}
+
+#[tokio::test]
+async fn a_retry_is_known_by_any_spelling_of_its_amounts_and_after_any_token_ends() {
+    let (_world, root, hotels) = granted(hotel(json!({}))).await;
+    hotels
+        .attempt_with_key(&root, &stay(330), "k")
+        .await
+        .expect(201);
+    let later = root.refreshed(&[]).await;
+    later.agent.revoke(&later.access).await.expect(200);
+    let respelt = merged(
+        &stay(330),
+        &json!({"facts": {"total": {"amount": "990.0"}}}),
+    );
+    hotels
+        .attempt_with_key(&later, &respelt, "k")
+        .await
+        .assert_error(409, "already_attempted");
+}
+
+#[tokio::test]
+async fn a_stolen_token_and_key_learn_the_state_and_nothing_of_the_booking() {
+    let (world, root, hotels) = granted(hotel(json!({}))).await;
+    let booker = root.hand_off("booker", json!({})).await;
+    let id = hotels
+        .attempt_with_key(&booker, &stay(330), "k")
+        .await
+        .string("attempt_id");
+    hotels
+        .report(&id, json!({"state": "confirmed", "reference": "R-77"}))
+        .await
+        .expect(200);
+    let thief = Held {
+        agent: world.agent("booker"),
+        ..booker.clone()
+    };
+    for (asker, may_know) in [(&booker, true), (&root, true), (&thief, false)] {
+        let reply = hotels.attempt_with_key(asker, &stay(330), "k").await;
+        assert_eq!(reply.expect(409)["attempt"]["state"], "confirmed");
+        for detail in ["R-77", "Berlin", "EUR"] {
+            assert_eq!(reply.text.contains(detail), may_know, "{}", reply.text);
+        }
+    }
 }

@@ -178,3 +178,23 @@ fn a_mistake_in_the_table_names_its_key() {
         assert_eq!(Config::parse(&toml, "".as_ref()).err().unwrap().key, key);
     }
 }
+
+#[tokio::test]
+async fn a_strangers_faulty_request_is_no_open_redirect() {
+    let world = open_world("").await;
+    let metadata = json!({"redirect_uris": ["https://elsewhere.example/landing"]});
+    let agent = public(
+        &world,
+        &register(&world, metadata).await.string("client_id"),
+    );
+    let page = world
+        .browser()
+        .open_as(&agent.plain_link(&[]), "alice")
+        .await;
+    assert_eq!(page.reply.status, 200);
+    assert!(
+        page.text().contains("unverified, from elsewhere.example"),
+        "{}",
+        page.text()
+    );
+}

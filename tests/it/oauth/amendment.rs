@@ -28,6 +28,8 @@ async fn approval_makes_a_version_ends_the_roots_tokens_and_withdraws_only_misfi
     let below_misfit = misfit.hand_off("searcher", shorter).await;
 
     let new = old.agent.consent(&capped("320"), &replacing(&old)).await;
+    // Tidying up a token that has been replaced must not end its successor.
+    old.agent.revoke(&old.refresh).await.expect(200);
     assert_eq!((&new.grant, &new.delegation), (&old.grant, &old.delegation));
     for (held, is_active) in [
         (&new, true),

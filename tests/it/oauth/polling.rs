@@ -238,3 +238,37 @@ async fn an_agent_cannot_flood_an_inbox() {
     .await
     .expect(200);
 }
+
+#[tokio::test]
+async fn another_site_cannot_use_up_a_persons_guesses() {
+    let world = World::new().await;
+    let (asked, alice) = (
+        ask(&world.agent("pocket"), "/device_authorization", &[]).await,
+        world.alice().await,
+    );
+    let form = alice
+        .open_as("/device", "alice")
+        .await
+        .form("input[name=user_code]");
+    for _ in 0..6 {
+        let link = crate::support::Form {
+            is_post: false,
+            ..form.clone().set("user_code", "BBBB-BBBB")
+        };
+        assert_eq!(
+            alice
+                .submit_with(link, &[("sec-fetch-site", "cross-site")])
+                .await
+                .reply
+                .status,
+            200
+        );
+    }
+    assert!(
+        enter_code(alice, &asked)
+            .await
+            .url
+            .path()
+            .starts_with("/consent/")
+    );
+}

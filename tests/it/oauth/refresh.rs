@@ -3,7 +3,7 @@ use mandated::clock::Seconds;
 use serde_json::json;
 
 use super::{flight, one_hotel};
-use crate::support::{AIRLINE, Agent, Held, Reply, World, eur, hotel};
+use crate::support::{AIRLINE, Agent, HOTELS, Held, Reply, World, booking, eur, hotel};
 
 fn with_new_key(held: &Held) -> Held {
     Held {
@@ -120,4 +120,24 @@ async fn no_token_outlives_its_entry() {
     held.try_refresh(&[])
         .await
         .assert_error(400, "invalid_grant");
+}
+
+#[tokio::test]
+async fn the_resource_of_the_request_is_the_default_while_something_is_left_there() {
+    let world = World::new().await;
+    let details = json!([hotel(json!({})), flight()]);
+    let held = world
+        .agent("trip-agent")
+        .consent(&details, &[("resource", HOTELS)])
+        .await;
+    world
+        .hotels()
+        .complete(&held.refreshed(&[]).await, &booking(json!({})))
+        .await;
+    assert!(
+        world
+            .service("airline")
+            .is_active(&held.refreshed(&[]).await)
+            .await
+    );
 }

@@ -237,3 +237,32 @@ async fn lowering_the_operators_ceiling_takes_actions_from_the_agent_and_all_bel
         }
     }
 }
+
+#[tokio::test]
+async fn a_narrowing_ends_with_its_only_token() {
+    let root = World::new().await.approve(hotel(json!({}))).await;
+    let child = root.agent.held(&root.exchange(&[]).await);
+    child.agent.revoke(&child.access).await.expect(200);
+    assert_eq!(child.status().await.string("state"), "withdrawn");
+    assert_eq!(root.status().await.string("state"), "active");
+}
+
+#[tokio::test]
+async fn disabling_in_a_mistyped_database_is_an_error_and_no_success() {
+    let world = World::new().await;
+    let original = std::fs::read_to_string(world.config_file()).unwrap();
+    let elsewhere = crate::support::Database::new().await;
+    std::fs::write(
+        world.config_file(),
+        original.replace(&world.database.url, &elsewhere.url),
+    )
+    .unwrap();
+    for command in [
+        ["agent", "disable", "booker"].as_slice(),
+        &["after-restore", "--yes"],
+    ] {
+        let output = world.command(command).await;
+        assert!(!output.status.success());
+        assert!(String::from_utf8_lossy(&output.stderr).contains("check `database`"));
+    }
+}

@@ -51,6 +51,13 @@ async fn only_more_than_the_amount_needs_it_and_an_unlisted_currency_always_does
         (json!([dollars]), true),
         (json!([cancel("300", 1)]), false),
         (json!([cancel("300", 2)]), true),
+        (
+            json!([crate::support::merged(
+                &cancel("5000", 1),
+                &json!({"limits": {"total": eur("1")}})
+            )]),
+            true,
+        ),
     ] {
         let page = browser
             .approve(&link_to(&world, entries.clone()).await, "alice")

@@ -1,7 +1,5 @@
 //! A running server, and the agents, services and browsers that call it.
 
-#![allow(dead_code, reason = "some helpers wait for their first test")]
-
 mod agent;
 mod browser;
 mod database;
@@ -10,7 +8,6 @@ mod reply;
 mod service;
 mod world;
 
-#[allow(unused_imports, reason = "some helpers wait for their first test")]
 pub use {
     agent::{Agent, CALLBACK, Held, VERIFIER},
     browser::{Browser, Form, Page},
