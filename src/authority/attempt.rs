@@ -165,7 +165,10 @@ pub(super) fn count(
         Arc::make_mut(&mut link.ledger).record(before, &attempt, depth == 0);
         tx.update_ledger(link.node.id(), link.ledger.clone());
     }
-    tx.put_attempt(attempt);
+    match before {
+        None => tx.insert_attempt(attempt),
+        Some(_) => tx.update_attempt(attempt),
+    }
     chain
 }
 

@@ -176,7 +176,7 @@ async fn mark_reversed(tx: &mut Tx, reversal: &Attempt) -> Result<()> {
             .record
             .reversed_by
             .get_or_insert_with(|| reversal.id.to_string());
-        tx.put_attempt(original);
+        tx.update_attempt(original);
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! An operation that the gate let through, and the rules for what is later said about it.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use super::{AttemptId, GrantId, Path, PersonId, TokenKey};
 use crate::clock::Seconds;
@@ -51,22 +51,49 @@ pub fn slot(grant: GrantId, service: &str, key: &str) -> String {
 /// A digest of a whole operation. Facts that no term uses count too, since they may be what tells
 /// two hotels apart. How an amount is written does not.
 pub fn fingerprint(operation: &Operation) -> String {
-    fn normalise(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(normalise),
-            Value::Object(members) => match members.get_mut("amount") {
-                Some(Value::String(amount)) if amount.contains('.') => {
-                    amount.truncate(amount.trim_end_matches('0').trim_end_matches('.').len());
-                }
-                _ => members.values_mut().for_each(normalise),
-            },
-            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
+    let Operation {
+        type_name,
+        id,
+        action,
+        facts,
+        data,
+        reverses,
+    } = operation;
+    let whole = (type_name, id, action, Sorted(facts), data, reverses);
+    secret::digest(serde_json::to_vec(&whole).expect("an operation is plain JSON"))
+}
+
+/// An object with its members in order of name, at every depth.
+struct Sorted<'a>(&'a Map<String, Value>);
+
+/// The value of the member with this name.
+struct Member<'a>(&'a str, &'a Value);
+
+impl Serialize for Sorted<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members: Vec<_> = self.0.iter().collect();
+        members.sort_unstable_by_key(|(name, _)| *name);
+        serializer.collect_map(
+            members
+                .into_iter()
+                .map(|(name, value)| (name, Member(name, value))),
+        )
+    }
+}
+
+impl Serialize for Member<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self(_, Value::Object(members)) => Sorted(members).serialize(serializer),
+            Self(name, Value::Array(items)) => {
+                serializer.collect_seq(items.iter().map(|item| Self(name, item)))
+            }
+            Self("amount", Value::String(amount)) if amount.contains('.') => {
+                serializer.serialize_str(amount.trim_end_matches('0').trim_end_matches('.'))
+            }
+            Self(_, plain) => plain.serialize(serializer),
         }
     }
-    let mut whole = json!(operation);
-    normalise(&mut whole);
-    whole.sort_all_objects();
-    secret::digest(serde_json::to_vec(&whole).expect("a JSON value can be written"))
 }
 
 /// A statement about an outcome, checked.
@@ -108,7 +135,7 @@ impl Attempt {
     /// Which attempt it is and its state, with nothing of what was booked.
     pub fn shown_bare(&self, now: Timestamp) -> wire::Attempt {
         wire::Attempt {
-            facts: serde_json::Map::new(),
+            facts: Map::new(),
             data: wire::DeclaredData::default(),
             reserved: None,
             total: None,

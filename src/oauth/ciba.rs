@@ -20,11 +20,8 @@ use crate::web::{self, Form, State};
 const LONGEST_MESSAGE: usize = 100;
 
 pub async fn handle(app: State, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
-    let (form, now) = (
-        Form::read(&app, &head.headers, body).await?,
-        app.clock.now(),
-    );
+    let (head, form) = Form::of(&app, request).await?;
+    let now = app.clock.now();
     let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
     if agent.is_public() {

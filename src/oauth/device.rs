@@ -15,11 +15,8 @@ use crate::secret;
 use crate::web::{self, Form, State};
 
 pub async fn handle(app: State, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
-    let (form, now) = (
-        Form::read(&app, &head.headers, body).await?,
-        app.clock.now(),
-    );
+    let (head, form) = Form::of(&app, request).await?;
+    let now = app.clock.now();
     let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
     let proof = proof::verified(&app, &head.headers, Target::post(DEVICE), None, now)?;

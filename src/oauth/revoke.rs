@@ -9,8 +9,7 @@ use crate::identity::client;
 use crate::web::{Form, State};
 
 pub async fn handle(app: State, request: Request) -> Result<StatusCode> {
-    let (head, body) = request.into_parts();
-    let form = Form::read(&app, &head.headers, body).await?;
+    let (head, form) = Form::of(&app, request).await?;
     let (_, client) = client::of_form(&app, &head.headers, &form, app.clock.now()).await?;
     withdraw::revoke(&app, client.id(), form.require("token")?).await?;
     Ok(StatusCode::OK)

@@ -33,11 +33,8 @@ pub async fn handle(
     Extension(source): Extension<Source>,
     request: Request,
 ) -> Result<Response> {
-    let (head, body) = request.into_parts();
-    let (form, now) = (
-        Form::read(&app, &head.headers, body).await?,
-        app.clock.now(),
-    );
+    let (head, form) = Form::of(&app, request).await?;
+    let now = app.clock.now();
     if head
         .uri
         .query()

@@ -17,6 +17,8 @@ static ATTEMPTS: Insert = Insert {
            unknown_from = excluded.unknown_from, state = excluded.state, record = excluded.record",
 };
 
+static NEW_ATTEMPTS: Insert = ATTEMPTS.of_new_rows();
+
 pub(super) const BY_ID: &str = "SELECT record FROM attempts WHERE id IN LIST($1)";
 pub(super) const BY_SLOT: &str = "SELECT record FROM attempts WHERE slot IN LIST($1)";
 
@@ -160,8 +162,15 @@ pub async fn refusals(db: &mut impl Read, top: &Path) -> Result<Vec<RefusalRecor
 }
 
 impl Tx {
-    /// Inserts or replaces an attempt.
-    pub fn put_attempt(&mut self, attempt: Attempt) {
+    pub fn insert_attempt(&mut self, attempt: Attempt) {
+        self.put_attempt(&NEW_ATTEMPTS, attempt);
+    }
+
+    pub fn update_attempt(&mut self, attempt: Attempt) {
+        self.put_attempt(&ATTEMPTS, attempt);
+    }
+
+    fn put_attempt(&mut self, table: &'static Insert, attempt: Attempt) {
         let record = &attempt.record;
         let (state, unknown_from) = match record.state {
             AttemptState::Recorded => ("recorded", None),
@@ -179,7 +188,7 @@ impl Tx {
             state,
             Arg::json(&attempt),
         ];
-        self.put(&ATTEMPTS, row);
+        self.put(table, row);
         self.staged.attempts.push(attempt);
     }
 

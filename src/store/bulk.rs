@@ -9,12 +9,19 @@ use super::db::{Arg, Conn};
 const MOST_ROWS: usize = 64;
 
 /// `INSERT INTO {into} … {tail}`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Insert {
-    pub into: &'static str,
+    /// First, so that new rows sort before the replacements that may follow them.
     pub tail: &'static str,
+    pub into: &'static str,
 }
 
 impl Insert {
+    /// The same for rows that are known to be new, which both engines insert faster.
+    pub const fn of_new_rows(&self) -> Self {
+        Self { tail: "", ..*self }
+    }
+
     /// Inserts `rows`, no two of which have the same key.
     pub async fn run(&self, conn: &mut Conn, mut rows: Vec<Vec<Arg>>) -> Result<()> {
         let Self { into, tail } = self;
@@ -32,7 +39,13 @@ impl Insert {
                 let source = format!("SELECT * FROM unnest({})", names.join(","));
                 (source, columns(std::mem::take(&mut rows)))
             };
-            let sql = AssertSqlSafe(format!("INSERT INTO {into} {source} {tail}"));
+            // A failure rolls back the whole batch, so SQLite need not be able to undo one statement.
+            let verb = if conn.is_sqlite() {
+                "INSERT OR FAIL"
+            } else {
+                "INSERT"
+            };
+            let sql = AssertSqlSafe(format!("{verb} INTO {into} {source} {tail}"));
             conn.fetch(sql, args).await?;
         }
         Ok(())

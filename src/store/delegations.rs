@@ -26,6 +26,8 @@ static DELEGATIONS: Insert = Insert {
            forget_at = excluded.forget_at, record = excluded.record",
 };
 
+static NEW_DELEGATIONS: Insert = DELEGATIONS.of_new_rows();
+
 static LEDGERS: Insert = Insert {
     into: "ledgers (delegation_id, record)",
     tail: "ON CONFLICT (delegation_id) DO UPDATE SET record = excluded.record",
@@ -210,6 +212,10 @@ pub async fn outline(db: &mut impl Read, top: &Path, now: Timestamp) -> Result<V
 
 impl Tx {
     pub fn insert_delegation(&mut self, node: &Delegation) {
+        self.put_delegation(&NEW_DELEGATIONS, node);
+    }
+
+    fn put_delegation(&mut self, table: &'static Insert, node: &Delegation) {
         let record = Record {
             grant: node.grant,
             origin: node.origin,
@@ -229,12 +235,12 @@ impl Tx {
             node.withdrawn.as_ref().map_or(Arg::Text(None), Arg::json),
             Arg::json(&record),
         ];
-        self.put(&DELEGATIONS, row);
+        self.put(table, row);
     }
 
     /// Replaces a delegation's entries, key and lapse. It never undoes a withdrawal.
     pub fn update_delegation(&mut self, node: Arc<Delegation>) {
-        self.insert_delegation(&node);
+        self.put_delegation(&DELEGATIONS, &node);
         self.replace(Replacement::Delegation(node));
     }
 

@@ -17,6 +17,8 @@ static TOKENS: Insert = Insert {
     tail: "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record",
 };
 
+static NEW_TOKENS: Insert = TOKENS.of_new_rows();
+
 pub(super) async fn load(
     conn: &mut Conn,
     keys: &[TokenKey],
@@ -28,28 +30,25 @@ pub(super) async fn load(
         .collect()
 }
 
+fn row(key: TokenKey, token: &Token, keep_until: Timestamp) -> Vec<Arg> {
+    let client = (token.kind == TokenKind::Client).then_some(&token.client);
+    args![
+        Arg::text(key),
+        Arg::maybe(client),
+        keep_until,
+        Arg::json(token)
+    ]
+}
+
 impl Tx {
     pub fn insert_token(&mut self, key: TokenKey, token: &Token) {
-        self.put_token(key, token, token.expires_at);
+        self.put(&NEW_TOKENS, row(key, token, token.expires_at));
     }
 
     /// Replaces a token, whose row then stays until `keep_until`.
     pub fn update_token(&mut self, key: TokenKey, token: &Token, keep_until: Timestamp) {
-        self.put_token(key, token, keep_until);
+        self.put(&TOKENS, row(key, token, keep_until));
         self.replace(Replacement::Token(key));
-    }
-
-    fn put_token(&mut self, key: TokenKey, token: &Token, keep_until: Timestamp) {
-        let client = (token.kind == TokenKind::Client).then_some(&token.client);
-        self.put(
-            &TOKENS,
-            args![
-                Arg::text(key),
-                Arg::maybe(client),
-                keep_until,
-                Arg::json(token)
-            ],
-        );
     }
 
     pub fn delete_token(&mut self, key: TokenKey) {

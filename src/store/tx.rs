@@ -282,16 +282,13 @@ impl Rows {
     }
 
     pub async fn insert(self, conn: &mut Conn) -> Result<()> {
-        let mut tables = BTreeMap::new();
+        let mut tables = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (table, row) in self.0 {
-            let (_, rows) = tables
-                .entry(table.into)
-                .or_insert_with(|| (table, BTreeMap::new()));
             if let Some(Arg::Text(key)) = row.first() {
-                rows.insert(key.clone(), row);
+                tables.entry(table).or_default().insert(key.clone(), row);
             }
         }
-        for (table, rows) in tables.into_values() {
+        for (table, rows) in tables {
             table.run(conn, rows.into_values().collect()).await?;
         }
         Ok(())

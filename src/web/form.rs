@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 
 use axum::body::Body;
+use axum::extract::Request;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 
 use crate::app::App;
 use crate::error::{Code, Result};
@@ -28,6 +30,13 @@ impl Form {
             );
         }
         Self::parse(&bytes)
+    }
+
+    /// Takes a request apart into its head and its form.
+    pub async fn of(app: &App, request: Request) -> Result<(Parts, Self)> {
+        let (head, body) = request.into_parts();
+        let form = Self::read(app, &head.headers, body).await?;
+        Ok((head, form))
     }
 
     pub fn parse(encoded: &[u8]) -> Result<Self> {

@@ -42,7 +42,7 @@ async fn an_old_receipt_goes_whole_but_not_while_it_is_live_or_unresolved() {
         .unwrap();
     for _ in 0..1100 {
         (copy.id, copy.slot) = (mandated::grant::AttemptId::generate(), None);
-        tx.put_attempt(copy.clone());
+        tx.insert_attempt(copy.clone());
     }
     tx.commit().await.unwrap();
     let (unresolved, attempt) = unknown_booking(&world).await;
