@@ -14,6 +14,7 @@ mod model;
 mod oauth;
 mod openapi;
 mod pages;
+mod promises;
 mod replay;
 mod serving;
 mod sign_in;
