@@ -192,7 +192,7 @@ async fn a_restore_that_should_not_happen_changes_nothing() {
     let foreign = folder.join("foreign.db");
     for args in [
         &["init"][..],
-        &["key", "list"],
+        &["agent", "add", "scout", "--allow", "hotel_booking:search"],
         &["backup", foreign.to_str().unwrap()],
     ] {
         run_in(theirs, args, "").await.ok();
