@@ -132,6 +132,8 @@ test("a large amount needs a new sign-in at the provider, and the edits are kept
   await page.goto(await requestLink("900"));
   // This provider states `auth_time` only when it is asked to, so a first sign-in is not fresh.
   await signInAs(page, "dave");
+  // Coming from another site, the code is filled in and not yet tried.
+  await press(page, "See the request");
   await page.locator(".entry summary").click();
   await page.locator("[name$=max_fee]").fill("700");
   await press(page, "Show the result");
@@ -152,6 +154,7 @@ test("after the provider changes its key, someone who has left the group cannot 
   const page = await newPhone(browser);
   await page.goto(await requestLink("10"));
   await signInAs(page, "dave");
+  await press(page, "See the request");
   await says(page, /not in a group that may approve/);
   await checkPage(page, "upstream-no-group");
   await press(page, "Deny");
