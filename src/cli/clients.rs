@@ -170,7 +170,7 @@ impl Flags for AgentFlags {
 
 #[derive(Args)]
 pub struct ServiceFlags {
-    /// The audience of its tokens, as in https://hotels.example
+    /// The audience of its tokens, as in `https://hotels.example`
     #[arg(long, value_name = "URL")]
     resource: Option<String>,
     /// All the types that it accepts, with commas between them

@@ -1,7 +1,7 @@
 //! Types, entries and their terms: what a grant allows, and what that means.
 //!
 //! Everything here is pure. A type is a TOML file, whose terms are each of one kind. An [`Entry`]
-//! comes only from [`validate`], from narrowing another, or from the store, so holding one proves
+//! comes only from `validate`, from narrowing another, or from the store, so holding one proves
 //! that it is complete.
 
 mod catalog;
