@@ -3,9 +3,11 @@
 //! No member is ever `null`: what is unset is left out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 /// `grant_type` of an RFC 8693 exchange.
@@ -287,7 +289,7 @@ wire! {
         pub idempotency_key: Option<String>,
         /// The facts that a term or limit checked. Others are not stored.
         #[cfg_attr(feature = "server", schema(value_type = Object))]
-        pub facts: Map<String, Value>,
+        pub facts: CheckedFacts,
         pub data: DeclaredData,
         #[cfg_attr(feature = "server", schema(value_type = String, format = DateTime))]
         pub created_at: Timestamp,
@@ -514,5 +516,45 @@ impl Reason {
             approval_uri: None,
             expires_at: None,
         }
+    }
+}
+
+/// The facts that the gate checked, as the JSON object that it stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CheckedFacts(Arc<RawValue>);
+
+impl CheckedFacts {
+    /// From each fact's name and value.
+    #[cfg(feature = "server")]
+    pub(crate) fn of(facts: &[(&str, Box<RawValue>)]) -> Self {
+        struct Object<'a>(&'a [(&'a str, Box<RawValue>)]);
+        impl Serialize for Object<'_> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+            }
+        }
+        let text = serde_json::value::to_raw_value(&Object(facts));
+        Self(text.expect("its keys are text").into())
+    }
+
+    /// The facts by name.
+    pub fn to_map(&self) -> Map<String, Value> {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+}
+
+impl Default for CheckedFacts {
+    fn default() -> Self {
+        Self(
+            RawValue::from_string("{}".into())
+                .expect("it is JSON")
+                .into(),
+        )
+    }
+}
+
+impl PartialEq for CheckedFacts {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
     }
 }

@@ -65,7 +65,7 @@ pub(super) async fn consume(
         return Ok(Need::Unmet(refuse(vec![reason])));
     }
     let mut facts = fit.entry.ty().known_facts(&operation.facts);
-    facts.extend(fit.facts.clone());
+    facts.extend(fit.facts.to_map());
     let approval = Approval {
         id: ApprovalId::generate(),
         person,

@@ -32,7 +32,7 @@ pub struct Asked<'a> {
     pub resource: Option<&'a str>,
     pub scope: Option<&'a str>,
     /// To hold less than the delegation does.
-    pub details: Option<Requested>,
+    pub details: Option<Requested<'a>>,
     pub now: Timestamp,
 }
 

@@ -135,7 +135,7 @@ impl Attempt {
     /// Which attempt it is and its state, with nothing of what was booked.
     pub fn shown_bare(&self, now: Timestamp) -> wire::Attempt {
         wire::Attempt {
-            facts: Map::new(),
+            facts: wire::CheckedFacts::default(),
             data: wire::DeclaredData::default(),
             reserved: None,
             total: None,

@@ -5,20 +5,20 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::chain::at_service;
 use super::ledger::Tally;
 use super::{Chain, Policy, Service};
 use crate::terms::{Action, Ceiling, Checked, Class, Entry, Money};
-use crate::wire::{Amount, Next, Operation, Reason, ReasonCode, Refusal};
+use crate::wire::{Amount, CheckedFacts, Next, Operation, Reason, ReasonCode, Refusal};
 
 /// An operation that fits an entry and what is left of it.
 pub struct Fit<'a> {
     pub entry: &'a Entry,
     pub class: Class,
     /// Only those that were checked.
-    pub facts: Map<String, Value>,
+    pub facts: CheckedFacts,
     pub price: Option<Money>,
     /// It still needs the person's approval.
     pub needs_confirmation: bool,

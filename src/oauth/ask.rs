@@ -111,7 +111,7 @@ pub fn fill(
     Ok(request)
 }
 
-pub fn details(app: &App, form: &Form) -> Result<Option<Requested>> {
+pub fn details<'a>(app: &App, form: &'a Form) -> Result<Option<Requested<'a>>> {
     let limits = &app.config.limits;
     let parse = |text| Requested::parse(text, limits.details_bytes, limits.entries);
     Ok(form.get("authorization_details")?.map(parse).transpose()?)

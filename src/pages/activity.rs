@@ -92,7 +92,7 @@ impl<'a> Narrator<'a> {
                 .chain(self.aftermath(attempt, &service))
                 .collect(),
             facts: ty
-                .map(|ty| ty.fact_words(&attempt.facts))
+                .map(|ty| ty.fact_words(&attempt.facts.to_map()))
                 .unwrap_or_default(),
             record: (data_lines(&attempt.data, ty).into_iter())
                 .chain(attempt.reports.iter().map(|said| report(said, &service)))

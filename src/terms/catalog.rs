@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::{reader::Reader, term::Term, type_file::TypeError};
+use super::{json::Object, reader::Reader, term::Term, type_file::TypeError};
 
 const BUILT_IN: [&str; 6] = [
     include_str!("types/hotel_booking.toml"),
@@ -165,11 +164,7 @@ impl Catalog {
     }
 
     /// The type that an entry names.
-    pub(super) fn type_of(
-        &self,
-        reader: &mut Reader,
-        entry: &Map<String, Value>,
-    ) -> Option<&Arc<Type>> {
+    pub(super) fn type_of(&self, reader: &mut Reader, entry: &Object) -> Option<&Arc<Type>> {
         reader.required(entry, "type", |reader, value| {
             let name = reader.text(value)?;
             self.get(&name)

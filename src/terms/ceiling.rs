@@ -3,26 +3,29 @@
 //! One rule: an entry keeps an action only while some entry of the ceiling has that action and
 //! the entry fits inside it, in the members that apply to that action.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
     catalog::Catalog,
     entry::Entry,
     fit::{Excess, Outer, excesses},
+    json::Json,
     members::{DataUse, Members},
     reader::Reader,
 };
 use crate::wire::Problem;
 
 /// A list of partial entries, in which an omitted member is unbounded. An empty one allows nothing.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Ceiling(pub(super) Vec<Members>);
 
 impl Ceiling {
     pub fn parse(value: &Value, catalog: &Catalog) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::default();
-        let entries = reader.set(value, |reader, item| read_entry(catalog, reader, item));
+        let entries = reader.set(&value.into(), |reader, item| {
+            read_entry(catalog, reader, item)
+        });
         reader.finish(entries.map(Self))
     }
 
@@ -30,7 +33,7 @@ impl Ceiling {
     pub fn restore(value: &Value, catalog: &Catalog) -> Self {
         let entries = value.as_array().into_iter().flatten().filter_map(|item| {
             let mut reader = Reader::of_stored();
-            let entry = read_entry(catalog, &mut reader, item);
+            let entry = read_entry(catalog, &mut reader, &item.into());
             reader.finish(entry).ok()
         });
         Self(entries.collect())
@@ -142,12 +145,13 @@ impl Ceiling {
     }
 }
 
-fn read_entry(catalog: &Catalog, reader: &mut Reader, value: &Value) -> Option<Members> {
+fn read_entry(catalog: &Catalog, reader: &mut Reader, value: &Json) -> Option<Members> {
     let members = read_partial(catalog, reader, value)?;
-    for member in ["id", "task", "deliverable"]
-        .into_iter()
-        .filter(|m| value.get(m).is_some())
-    {
+    for member in ["id", "task", "deliverable"].into_iter().filter(|m| {
+        value
+            .as_object()
+            .is_some_and(|object| object.get(m).is_some())
+    }) {
         reader.under(member, |r| {
             r.invalid::<()>("bounds nothing, so a ceiling cannot have it")
         });
@@ -159,7 +163,7 @@ fn read_entry(catalog: &Catalog, reader: &mut Reader, value: &Value) -> Option<M
 pub(super) fn read_partial(
     catalog: &Catalog,
     reader: &mut Reader,
-    value: &Value,
+    value: &Json,
 ) -> Option<Members> {
     let object = value
         .as_object()
@@ -169,10 +173,4 @@ pub(super) fn read_partial(
         reader.missing("actions", "list the actions that it covers");
     }
     Some(members)
-}
-
-impl Serialize for Ceiling {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(Members::json))
-    }
 }

@@ -1,11 +1,12 @@
 //! Judges one operation against one entry. Counting is the ledger's job.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     catalog::{Action, Requirement},
     entry::Entry,
     facts::{Facts, reason},
+    json::Json,
     kinds::{Bound, Breach},
     members::{DataUse, Members},
     money::Money,
@@ -13,7 +14,7 @@ use super::{
     term::{Setting, Term},
     text::{listed, quoted},
 };
-use crate::wire::{Operation, Reason, ReasonCode};
+use crate::wire::{CheckedFacts, Operation, Reason, ReasonCode};
 
 /// What an entry makes of an operation.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -21,7 +22,7 @@ pub struct Checked {
     /// Every reason to refuse it. Empty if its action, terms and data all fit.
     pub reasons: Vec<Reason>,
     /// The facts that a term or the price used, normalised.
-    pub facts: Map<String, Value>,
+    pub facts: CheckedFacts,
     /// The price of a priced action.
     pub total: Option<Money>,
 }
@@ -48,14 +49,12 @@ impl Entry {
         for (term, bound) in self.bounds_on(action) {
             facts.term = &term.name;
             if let Some(breach) = bound.breach(term, &mut facts) {
-                let actual = facts.used.get(&term.fact).cloned();
+                let actual = facts.as_used(&term.fact);
                 facts.reasons.push(violation(term, bound, &breach, actual));
             }
         }
         let total = price(action, &mut facts);
-        let Facts {
-            mut reasons, used, ..
-        } = facts;
+        let (used, mut reasons) = (facts.used(), facts.reasons);
         if let Some((total, limit)) = total.zip(self.limits().total)
             && total.currency() != limit.currency()
         {
@@ -100,7 +99,7 @@ impl Entry {
         let mut facts = Facts::new(&op.facts);
         for (term, bound) in self.bounds_on(action) {
             if let Some(breach) = bound.breach(term, &mut facts) {
-                let exact = term.read(&mut Reader::default(), &breach.remedy?);
+                let exact = term.read(&mut Reader::default(), &Json::from(&breach.remedy?));
                 let mut setting = exact.or(term.allow_any.then_some(Setting::Any))?;
                 // A list comes back without the values that the type does not know.
                 if setting
@@ -132,7 +131,11 @@ impl Entry {
 
         // Reading it back refuses what the type does not know, such as a category of data.
         let mut reader = Reader::default();
-        let wider = Members::read(self.ty(), &mut reader, wider.json().as_object()?);
+        let wider = Members::read(
+            self.ty(),
+            &mut reader,
+            Json::from(&wider.json()).as_object()?,
+        );
         wider.require_order(&mut reader);
         reader.finish(Some(wider.json())).ok()
     }

@@ -65,7 +65,7 @@ impl Draft {
     /// Reads what [`Template::draft`](super::Template::draft) made.
     pub fn parse(value: &Value, catalog: &Catalog) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::default();
-        let mut members = read_partial(catalog, &mut reader, value);
+        let mut members = read_partial(catalog, &mut reader, &value.into());
         members.iter_mut().for_each(Members::prune);
         reader.finish(members.map(Self))
     }
@@ -360,7 +360,7 @@ impl Editor<'_> {
             return was.cloned();
         }
         let mut reader = Reader::default();
-        let setting = term.read(&mut reader, &value);
+        let setting = term.read(&mut reader, &(&value).into());
         if self.left_open(term) {
             self.sheet.refuse_member(
                 &term.name,

@@ -9,10 +9,12 @@ use serde_json::{Value, value::RawValue};
 use super::{
     catalog::{Requirement, Type},
     fit::{Outer, excesses},
+    json::Json,
     members::{DataUse, Limits, Members},
     moment::Moment,
     money::Currency,
     reader::Reader,
+    written::Written,
 };
 use crate::wire::Problem;
 
@@ -61,8 +63,8 @@ impl Entry {
     pub fn restore(json: &str, ty: Arc<Type>) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::of_stored();
         let entry = match serde_json::from_str(json) {
-            Ok(Value::Object(object))
-                if object.get("type").is_some_and(|name| name == ty.name()) =>
+            Ok(Json::Object(object))
+                if object.get("type").and_then(Json::as_str) == Some(ty.name()) =>
             {
                 Self::complete(Members::read(&ty, &mut reader, &object), &mut reader)
             }
@@ -139,9 +141,7 @@ impl Entry {
 
     /// Its wire form, rendered once.
     pub fn json(&self) -> &RawValue {
-        self.0.json.get_or_init(|| {
-            serde_json::value::to_raw_value(&self.to_value()).expect("a JSON value can be written")
-        })
+        self.0.json.get_or_init(|| self.members().text())
     }
 
     /// Its wire form, as a value.

@@ -2,14 +2,17 @@
 //!
 //! What no term asks for is never read, so it can be neither stored nor shown.
 
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{
+    json::Json,
     money::Money,
     reader::Reader,
     scalar::{Domain, Scalar, ValueType},
+    written::Written,
 };
-use crate::wire::{Reason, ReasonCode};
+use crate::wire::{CheckedFacts, Reason, ReasonCode};
 
 /// The most values in a fact that is a list.
 const MAX_VALUES: usize = 1000;
@@ -20,9 +23,10 @@ pub(super) struct Facts<'a> {
     /// The term that reasons are recorded against.
     pub term: &'a str,
     /// The facts that were read, normalised.
-    pub used: Map<String, Value>,
+    used: Vec<(&'a str, Box<RawValue>)>,
     pub reasons: Vec<Reason>,
     refused: Vec<String>,
+    reader: Reader,
 }
 
 impl<'a> Facts<'a> {
@@ -30,46 +34,70 @@ impl<'a> Facts<'a> {
         Self {
             stated,
             term: "",
-            used: Map::new(),
+            used: Vec::with_capacity(16),
             reasons: Vec::new(),
             refused: Vec::new(),
+            reader: Reader::default(),
         }
     }
 
+    /// The facts that were read, normalised.
+    pub fn used(&self) -> CheckedFacts {
+        CheckedFacts::of(&self.used)
+    }
+
+    /// One of them.
+    pub fn as_used(&self, name: &str) -> Option<Value> {
+        let (_, value) = self.used.iter().find(|(used, _)| *used == name)?;
+        Some(value.json())
+    }
+
     /// `null` and `[]` state nothing. Every element of `[]` would fit any bound.
-    fn get(&self, name: &str) -> Option<&'a Value> {
-        let value = self.stated.get(name)?;
-        (!value.is_null() && !value.as_array().is_some_and(Vec::is_empty)).then_some(value)
+    fn get(&self, name: &str) -> Option<(&'a String, &'a Value)> {
+        let is_empty =
+            |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        self.stated
+            .get_key_value(name)
+            .filter(|(_, value)| !is_empty(value))
     }
 
     pub fn is_stated(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
 
-    /// A fact that is one value or a list of them. `read` also gives the form to store.
-    pub fn each<T>(
+    /// A fact that is one value or a list of them.
+    pub fn each<T: Serialize>(
         &mut self,
         name: &str,
-        read: impl Fn(&mut Reader, &Value) -> Option<(T, Value)>,
+        read: impl Fn(&mut Reader, &Json) -> Option<T>,
     ) -> Option<Vec<T>> {
-        self.read(name, |reader, value| match value.as_array() {
-            None => read(reader, value).map(|(one, json)| (vec![one], json)),
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        enum Stated<T> {
+            One(T),
+            Many(Vec<T>),
+        }
+        let stated = self.read(name, |reader, value| match value.as_list() {
+            None => read(reader, value).map(Stated::One),
             Some(items) if items.len() > MAX_VALUES => {
                 reader.invalid(format!("is too long: at most {MAX_VALUES} values"))
             }
-            Some(items) => items
-                .iter()
-                .map(|item| read(reader, item))
-                .collect::<Option<_>>()
-                .map(|(all, json): (Vec<T>, Vec<Value>)| (all, json.into())),
+            Some(items) => {
+                let all = items.iter().map(|item| read(reader, item));
+                all.collect::<Option<_>>().map(Stated::Many)
+            }
+        });
+        Some(match stated? {
+            Stated::One(one) => vec![one],
+            Stated::Many(all) => all,
         })
     }
 
     pub fn scalars(&mut self, name: &str, of: &Domain) -> Option<Vec<Scalar>> {
         self.each(name, |reader, value| {
-            match scalar(reader, value, of.value)? {
+            match of.value.read(reader, value)? {
                 // Minus one room would be under any cap.
-                (Scalar::Integer(..0), _) if of.min >= 0 => reader.invalid("must not be negative"),
+                Scalar::Integer(..0) if of.min >= 0 => reader.invalid("must not be negative"),
                 read => Some(read),
             }
         })
@@ -77,30 +105,34 @@ impl<'a> Facts<'a> {
 
     /// A fact that cannot be a list.
     pub fn scalar(&mut self, name: &str, of: ValueType) -> Option<Scalar> {
-        self.read(name, |reader, value| scalar(reader, value, of))
+        self.read(name, |reader, value| of.read(reader, value))
     }
 
     pub fn money(&mut self, name: &str) -> Option<Money> {
         self.scalar(name, ValueType::Money)?.money()
     }
 
-    fn read<T>(
+    fn read<T: Serialize>(
         &mut self,
         name: &str,
-        read: impl FnOnce(&mut Reader, &Value) -> Option<(T, Value)>,
+        read: impl FnOnce(&mut Reader, &Json) -> Option<T>,
     ) -> Option<T> {
-        let Some(value) = self.get(name) else {
+        let Some((name, value)) = self.get(name) else {
             let message = format!("The operation must state the fact `{name}`.");
             return self.refuse(name, ReasonCode::MissingFact, message);
         };
-        let mut reader = Reader::default();
-        match reader.at(name, |reader| read(reader, value)) {
-            Some((fact, json)) => {
-                self.used.insert(name.to_owned(), json);
+        match self
+            .reader
+            .under(name, |reader| read(reader, &value.into()))
+        {
+            Some(fact) => {
+                if self.used.iter().all(|(used, _)| used != name) {
+                    self.used.push((name, fact.text()));
+                }
                 Some(fact)
             }
             None => {
-                let problems = reader.into_problems().into_iter();
+                let problems = std::mem::take(&mut self.reader).into_problems().into_iter();
                 let messages: Vec<_> = problems.take(3).map(|problem| problem.message).collect();
                 let message = format!("The fact {}", messages.join(" "));
                 self.refuse(name, ReasonCode::InconsistentFacts, message)
@@ -121,12 +153,6 @@ impl<'a> Facts<'a> {
         self.reasons
             .push(reason(ReasonCode::InconsistentFacts, self.term, message));
     }
-}
-
-fn scalar(reader: &mut Reader, value: &Value, of: ValueType) -> Option<(Scalar, Value)> {
-    let scalar = of.read(reader, value)?;
-    let json = scalar.json();
-    Some((scalar, json))
 }
 
 pub(super) fn reason(code: ReasonCode, term: &str, message: impl Into<String>) -> Reason {

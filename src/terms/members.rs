@@ -5,10 +5,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     catalog::{Requirement, Type},
+    json::{Json, Object},
     moment::Moment,
     money::Money,
     reader::Reader,
@@ -91,7 +92,7 @@ pub(super) fn is_category(name: &str) -> bool {
             .all(|b| b.is_ascii_alphanumeric() || b"_.:-".contains(&b))
 }
 
-fn read_word(reader: &mut Reader, value: &Value) -> Option<String> {
+fn read_word(reader: &mut Reader, value: &Json) -> Option<String> {
     (value
         .as_str()
         .filter(|word| is_category(word))
@@ -101,7 +102,7 @@ fn read_word(reader: &mut Reader, value: &Value) -> Option<String> {
 
 impl Members {
     /// Keeps what is valid and reports the rest. The caller has dealt with `type`.
-    pub fn read(ty: &Arc<Type>, reader: &mut Reader, object: &Map<String, Value>) -> Self {
+    pub fn read(ty: &Arc<Type>, reader: &mut Reader, object: &Object) -> Self {
         let is_known = |key: &str| COMMON_MEMBERS.contains(&key) || ty.term_index(key).is_some();
         for key in object.keys().filter(|key| !is_known(key)) {
             let terms = ty.terms.iter().map(|term| term.name.as_str());
@@ -109,7 +110,7 @@ impl Members {
                 reader.unknown::<()>(terms.chain(COMMON_MEMBERS))
             });
         }
-        let action = |reader: &mut Reader, value: &Value| {
+        let action = |reader: &mut Reader, value: &Json| {
             let name = reader.text(value)?;
             match ty.action(&name) {
                 Some(_) => Some(name),
@@ -312,46 +313,12 @@ impl Members {
     }
 
     pub fn json(&self) -> Value {
-        let data = DataUse::ALL.map(|how| (how.name(), self.data(how).map(Value::from)));
-        let delegation = [
-            ("agents", self.agents.as_deref().map(Value::from)),
-            ("max_depth", self.max_depth.map(Value::from)),
-        ];
-        let common = [
-            ("type", Some(self.ty.name().into())),
-            ("id", self.id.as_deref().map(Value::from)),
-            ("locations", self.locations.as_deref().map(Value::from)),
-            ("actions", Some(self.actions.as_slice().into())),
-            ("task", self.task.as_deref().map(Value::from)),
-            ("deliverable", self.deliverable.as_deref().map(Value::from)),
-            (
-                "expires_at",
-                self.expires_at.as_ref().map(|at| at.as_str().into()),
-            ),
-            ("limits", self.limits.json()),
-            ("data", object(data)),
-            ("delegation", object(delegation)),
-            ("confirm", self.confirm.as_deref().map(Value::from)),
-        ];
-        let terms = self
-            .settings()
-            .map(|(term, s)| (term.name.as_str(), s.map(Setting::json)));
-        object(common.into_iter().chain(terms)).unwrap_or_else(|| json!({}))
+        json!(self)
     }
 }
 
-/// The members that are present, or nothing if none is.
-fn object<'a>(members: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Option<Value> {
-    let present = members
-        .into_iter()
-        .filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    Some(present.collect::<Map<_, _>>())
-        .filter(|object| !object.is_empty())
-        .map(Value::Object)
-}
-
 impl Limits {
-    fn read(ty: &Type, reader: &mut Reader, value: &Value) -> Option<Self> {
+    fn read(ty: &Type, reader: &mut Reader, value: &Json) -> Option<Self> {
         let object = reader.object(
             value,
             &["count", "total", "calls", "attempts", "concurrent"],
@@ -366,23 +333,9 @@ impl Limits {
             concurrent: reader.optional(object, "concurrent", Reader::times),
         })
     }
-
-    fn json(&self) -> Option<Value> {
-        let counts = self
-            .count
-            .iter()
-            .map(|(action, &n)| (action.as_str(), Some(n.into())));
-        object([
-            ("count", object(counts)),
-            ("total", self.total.as_ref().map(Money::json)),
-            ("calls", self.calls.map(Value::from)),
-            ("attempts", self.attempts.map(Value::from)),
-            ("concurrent", self.concurrent.map(Value::from)),
-        ])
-    }
 }
 
-fn read_counts(ty: &Type, reader: &mut Reader, value: &Value) -> Option<BTreeMap<String, u64>> {
+fn read_counts(ty: &Type, reader: &mut Reader, value: &Json) -> Option<BTreeMap<String, u64>> {
     let names: Vec<&str> = ty
         .actions
         .iter()
@@ -402,9 +355,9 @@ fn read_counts(ty: &Type, reader: &mut Reader, value: &Value) -> Option<BTreeMap
     Some(counts.collect())
 }
 
-fn read_data(ty: &Type, reader: &mut Reader, value: &Value) -> Option<[Option<Vec<String>>; 3]> {
+fn read_data(ty: &Type, reader: &mut Reader, value: &Json) -> Option<[Option<Vec<String>>; 3]> {
     let object = reader.object(value, &DataUse::ALL.map(DataUse::name))?;
-    let category = |reader: &mut Reader, value: &Value| {
+    let category = |reader: &mut Reader, value: &Json| {
         let name = read_word(reader, value)?;
         let known = || ty.data.iter().map(|(name, _)| name);
         if ty.other_data || known().any(|known| *known == name) {
@@ -418,7 +371,7 @@ fn read_data(ty: &Type, reader: &mut Reader, value: &Value) -> Option<[Option<Ve
 
 fn read_delegation(
     reader: &mut Reader,
-    value: &Value,
+    value: &Json,
 ) -> Option<(Option<Vec<String>>, Option<u32>)> {
     let object = reader.object(value, &["agents", "max_depth"])?;
     if object.is_empty() {

@@ -13,6 +13,7 @@ mod edit;
 mod entry;
 mod facts;
 mod fit;
+mod json;
 mod kinds;
 mod members;
 mod moment;
@@ -33,6 +34,7 @@ mod type_file;
 mod typed;
 mod validate;
 mod wording;
+mod written;
 
 pub use self::{
     catalog::{Action, Catalog, Class, Type},
@@ -42,12 +44,13 @@ pub use self::{
     digest::{canonical_digest, hash},
     edit::{Draft, Edit, Edited, Form},
     entry::{Delegable, Entry},
+    json::unambiguous,
     kinds::FactWords,
     members::{DataUse, Limits},
     moment::Moment,
     money::{Currency, Money, MoneyError},
     narrow::{hand_off, narrow},
-    requested::{Requested, Unambiguous},
+    requested::Requested,
     rows::Names,
     sheet::{Control, Field, Input, Posted, Tick},
     template::Template,

@@ -8,6 +8,7 @@ use jiff::{
     fmt::temporal::{Pieces, PiecesOffset},
     tz::{Offset, TimeZone},
 };
+use serde::{Serialize, Serializer};
 
 /// An RFC 3339 instant, optionally with an RFC 9557 zone. Only the instant counts in comparisons.
 #[derive(Debug, Clone)]
@@ -145,6 +146,12 @@ impl fmt::Display for Moment {
             date_words(local.date()),
             Self::zone_words(&self.zone())
         )
+    }
+}
+
+impl Serialize for Moment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
     }
 }
 

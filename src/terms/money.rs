@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
 use serde_json::{Value, json};
 
 use super::text::{grouped, quoted};
@@ -11,8 +11,8 @@ use crate::wire::Amount;
 /// An amount in a currency's minor unit.
 ///
 /// Amounts in different currencies are unordered: neither is at most the other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "Amount", try_from = "Amount")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Amount")]
 pub struct Money {
     currency: Currency,
     minor: i64,
@@ -94,23 +94,22 @@ impl Money {
 
     /// The amount as it goes on the wire: `1050.00`.
     pub fn decimal(&self) -> String {
-        self.written(|whole| whole.to_string())
+        self.written(|whole| whole).to_string()
     }
 
-    fn written(&self, write_whole: impl Fn(u64) -> String) -> String {
+    fn written<W: fmt::Display>(self, whole: fn(u64) -> W) -> impl fmt::Display {
         let places = self.currency.places();
         let unit = std::iter::repeat_n(10, places).product::<u64>();
         let size = self.minor.unsigned_abs();
         let sign = if self.minor < 0 { "-" } else { "" };
-        let whole = write_whole(size / unit);
-        match places {
-            0 => format!("{sign}{whole}"),
-            _ => format!("{sign}{whole}.{:0places$}", size % unit),
-        }
+        fmt::from_fn(move |f| match (whole(size / unit), places) {
+            (whole, 0) => write!(f, "{sign}{whole}"),
+            (whole, _) => write!(f, "{sign}{whole}.{:0places$}", size % unit),
+        })
     }
 
     pub(super) fn json(&self) -> Value {
-        json!({"currency": self.currency.code(), "amount": self.decimal()})
+        json!(self)
     }
 
     pub(super) fn schema() -> Value {
@@ -123,6 +122,16 @@ impl Money {
             "required": ["currency", "amount"],
             "additionalProperties": false,
         })
+    }
+}
+
+/// As an [`Amount`].
+impl Serialize for Money {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut money = serializer.serialize_struct("Amount", 2)?;
+        money.serialize_field("currency", self.currency.code())?;
+        money.serialize_field("amount", &self.decimal())?;
+        money.end()
     }
 }
 

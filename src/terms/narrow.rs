@@ -1,12 +1,13 @@
 //! Derives a child's entries from its parent's. Whatever a child allows, its parent allows.
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     ceiling::Ceiling,
     entry::Entry,
     fit::{Excess, Outer, excesses},
+    json::Object,
     members::{DataUse, Members},
     reader::Reader,
     requested::Requested,
@@ -289,7 +290,7 @@ impl<'a> Origins<'a> {
         }
     }
 
-    fn claim(&mut self, reader: &mut Reader, object: &Map<String, Value>) -> Option<&'a Entry> {
+    fn claim(&mut self, reader: &mut Reader, object: &Object) -> Option<&'a Entry> {
         let name = reader.required(object, "type", Reader::text)?;
         let of_type: Vec<_> = self
             .entries
@@ -306,8 +307,11 @@ impl<'a> Origins<'a> {
                 wider("type", types.into()).report(reader, PARENT);
                 return None;
             }
-            (_, Some(id)) => (of_type.iter().copied().find(|entry| id == entry.id()))
-                .or_else(|| reader.under("id", |reader| reader.unknown(ids())))?,
+            (_, Some(id)) => (of_type
+                .iter()
+                .copied()
+                .find(|entry| id.as_str() == Some(entry.id())))
+            .or_else(|| reader.under("id", |reader| reader.unknown(ids())))?,
             ([only], None) => *only,
             (_, None) => {
                 reader.missing(

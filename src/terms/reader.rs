@@ -1,10 +1,11 @@
 //! Walks JSON from outside, and collects every problem with its path.
 
-use std::{collections::HashSet, fmt::Display};
+use std::fmt::Display;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
+    json::{Json, Object},
     moment::Moment,
     money::{Currency, Money},
     text::{MAX_TEXT, choices, quoted},
@@ -39,7 +40,7 @@ impl Reader {
         self.stored
     }
 
-    /// Runs `read` at a member or an index.
+    /// Runs `read` at a member whose name comes from outside.
     pub fn at<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> T) -> T {
         if key.contains(['~', '/']) {
             // RFC 6901 §3
@@ -121,15 +122,11 @@ impl Reader {
     }
 
     /// An object with no members but `known`. Others are reported, and reading goes on.
-    pub fn object<'v>(
-        &mut self,
-        value: &'v Value,
-        known: &[&str],
-    ) -> Option<&'v Map<String, Value>> {
+    pub fn object<'v>(&mut self, value: &'v Json<'v>, known: &[&str]) -> Option<&'v Object<'v>> {
         let Some(object) = value.as_object() else {
             return self.invalid(format!("must be an object, with {}", choices(known)));
         };
-        for key in object.keys().filter(|key| !known.contains(&key.as_str())) {
+        for key in object.keys().filter(|key| !known.contains(key)) {
             self.at(key, |reader| reader.unknown::<()>(known));
         }
         Some(object)
@@ -137,29 +134,29 @@ impl Reader {
 
     pub fn optional<'v, T>(
         &mut self,
-        object: &'v Map<String, Value>,
+        object: &'v Object<'v>,
         key: &str,
-        read: impl FnOnce(&mut Self, &'v Value) -> Option<T>,
+        read: impl FnOnce(&mut Self, &'v Json<'v>) -> Option<T>,
     ) -> Option<T> {
         let value = object.get(key)?;
-        self.at(key, |reader| read(reader, value))
+        self.under(key, |reader| read(reader, value))
     }
 
     pub fn required<'v, T>(
         &mut self,
-        object: &'v Map<String, Value>,
+        object: &'v Object<'v>,
         key: &str,
-        read: impl FnOnce(&mut Self, &'v Value) -> Option<T>,
+        read: impl FnOnce(&mut Self, &'v Json<'v>) -> Option<T>,
     ) -> Option<T> {
-        if !object.contains_key(key) {
-            self.at(key, |reader| {
+        if object.get(key).is_none() {
+            self.under(key, |reader| {
                 reader.report(ProblemCode::Missing, "is required", None)
             });
         }
         self.optional(object, key, read)
     }
 
-    pub fn text(&mut self, value: &Value) -> Option<String> {
+    pub fn text(&mut self, value: &Json) -> Option<String> {
         match value.as_str() {
             None => self.invalid("must be a string"),
             Some(text) if text.trim().is_empty() => self.invalid("must not be blank"),
@@ -170,7 +167,7 @@ impl Reader {
         }
     }
 
-    pub fn integer(&mut self, value: &Value, least: i64, most: i64) -> Option<i64> {
+    pub fn integer(&mut self, value: &Json, least: i64, most: i64) -> Option<i64> {
         // As in JSON Schema, `2.0` is an integer. The cast saturates, and the range is exact.
         let whole = value
             .as_f64()
@@ -185,13 +182,13 @@ impl Reader {
     }
 
     /// A number of times: one or more.
-    pub fn times(&mut self, value: &Value) -> Option<u64> {
+    pub fn times(&mut self, value: &Json) -> Option<u64> {
         self.integer(value, 1, MAX_INTEGER).map(i64::unsigned_abs)
     }
 
-    pub fn money(&mut self, value: &Value) -> Option<Money> {
+    pub fn money(&mut self, value: &Json) -> Option<Money> {
         const EXPECTED: &str = r#"must be money, such as {"currency": "EUR", "amount": "350.00"}"#;
-        if !value.is_object() {
+        if value.as_object().is_none() {
             return self.invalid(EXPECTED);
         }
         let object = self.object(value, &["currency", "amount"])?;
@@ -210,7 +207,7 @@ impl Reader {
         }
     }
 
-    pub fn moment(&mut self, value: &Value) -> Option<Moment> {
+    pub fn moment(&mut self, value: &Json) -> Option<Moment> {
         let Some(moment) = value.as_str().and_then(Moment::parse) else {
             return self.invalid(Moment::EXPECTED);
         };
@@ -223,34 +220,32 @@ impl Reader {
     /// The good elements of a list that may be empty, in order and without repeats.
     pub fn set<T>(
         &mut self,
-        value: &Value,
-        mut read: impl FnMut(&mut Self, &Value) -> Option<T>,
+        value: &Json,
+        mut read: impl FnMut(&mut Self, &Json) -> Option<T>,
     ) -> Option<Vec<T>> {
-        let Some(items) = value.as_array() else {
+        let Some(items) = value.as_list() else {
             return self.invalid("must be a list");
         };
         if items.len() > MAX_LIST {
             return self.invalid(format!("is too long: at most {MAX_LIST} values"));
         }
-        let mut seen = HashSet::new();
-        let stored = self.stored;
-        let fresh = items
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| stored || seen.insert(*item));
+        let fresh =
+            (items.iter().enumerate()).filter(|&(index, item)| !items[..index].contains(item));
         let good = fresh.filter_map(|(index, item)| {
             self.under(&index.to_string(), |reader| read(reader, item))
         });
-        Some(good.collect())
+        let mut set = Vec::with_capacity(items.len());
+        set.extend(good);
+        Some(set)
     }
 
     /// The same, where an empty list might be taken for "no limit".
     pub fn filled_set<T>(
         &mut self,
-        value: &Value,
-        read: impl FnMut(&mut Self, &Value) -> Option<T>,
+        value: &Json,
+        read: impl FnMut(&mut Self, &Json) -> Option<T>,
     ) -> Option<Vec<T>> {
-        if value.as_array().is_some_and(Vec::is_empty) {
+        if value.as_list().is_some_and(<[_]>::is_empty) {
             return self.invalid("must not be empty: an empty list never means unlimited");
         }
         self.set(value, read).filter(|items| !items.is_empty())

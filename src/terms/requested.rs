@@ -2,45 +2,51 @@
 
 use std::fmt;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::{reader::Reader, text::quoted};
+use super::{
+    json::{Json, Object},
+    reader::Reader,
+};
 use crate::wire::{Problem, ProblemCode};
 
 /// A non-empty list of JSON objects.
 #[derive(Debug, Clone)]
-pub struct Requested(Vec<Map<String, Value>>);
+pub struct Requested<'a>(Vec<Object<'a>>);
 
-impl Requested {
+impl<'a> Requested<'a> {
     /// Refuses repeated keys, since two readers could disagree on which one counts.
-    pub fn parse(text: &str, max_bytes: usize, max_entries: usize) -> Result<Self, Vec<Problem>> {
+    pub fn parse(
+        text: &'a str,
+        max_bytes: usize,
+        max_entries: usize,
+    ) -> Result<Self, Vec<Problem>> {
         if text.len() > max_bytes {
             return Err(vec![too_large(max_bytes)]);
         }
-        match serde_json::from_str(text) {
-            Ok(Unambiguous(value)) => Self::from_value(value, max_entries),
-            Err(error) => Err(vec![whole(format!("is not valid JSON: {error}"))]),
-        }
+        Self::of(serde_json::from_str(text), max_entries)
     }
 
     pub fn from_value(value: Value, max_entries: usize) -> Result<Self, Vec<Problem>> {
-        let items = match value {
-            Value::Array(items) if items.len() > max_entries => {
-                return Err(vec![too_many(max_entries)]);
-            }
-            Value::Array(items) if !items.is_empty() => items,
-            _ => return Err(vec![whole("must be a list of one or more objects")]),
-        };
+        Self::of(Json::deserialize(value), max_entries)
+    }
+
+    fn of(parsed: serde_json::Result<Json<'a>>, max_entries: usize) -> Result<Self, Vec<Problem>> {
+        let items =
+            match parsed.map_err(|error| vec![whole(format!("is not valid JSON: {error}"))])? {
+                Json::List(items) if items.len() > max_entries => {
+                    return Err(vec![too_many(max_entries)]);
+                }
+                Json::List(items) if !items.is_empty() => items,
+                _ => return Err(vec![whole("must be a list of one or more objects")]),
+            };
         let mut reader = Reader::default();
         let objects = items
             .into_iter()
             .enumerate()
             .filter_map(|(index, item)| match item {
-                Value::Object(object) => Some(object),
+                Json::Object(object) => Some(object),
                 _ => reader.under(&index.to_string(), |r| r.invalid("must be an object")),
             });
         let requested = Self(objects.collect());
@@ -48,14 +54,14 @@ impl Requested {
     }
 
     /// The entries as they were sent.
-    pub fn objects(&self) -> &[Map<String, Value>] {
+    pub(super) fn objects(&self) -> &[Object<'a>] {
         &self.0
     }
 
     /// Reads every entry at its own path, even after one has failed.
     pub(super) fn read<T>(
         &self,
-        mut read: impl FnMut(&mut Reader, usize, &Map<String, Value>) -> Option<T>,
+        mut read: impl FnMut(&mut Reader, usize, &Object) -> Option<T>,
     ) -> Result<Vec<T>, Vec<Problem>> {
         let mut reader = Reader::default();
         let results: Vec<_> = (self.0.iter().enumerate())
@@ -80,63 +86,5 @@ fn whole(predicate: impl fmt::Display) -> Problem {
         code: ProblemCode::Invalid,
         message: format!("`authorization_details` {predicate}."),
         allowed: None,
-    }
-}
-
-/// JSON in which no object repeats a key. serde_json bounds the nesting.
-pub struct Unambiguous(pub Value);
-
-impl<'de> Deserialize<'de> for Unambiguous {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(UnambiguousVisitor).map(Self)
-    }
-}
-
-struct UnambiguousVisitor;
-
-macro_rules! visit_plain {
-    ($($method:ident($plain:ty)),*) => {$(
-        fn $method<E>(self, value: $plain) -> Result<Value, E> {
-            Ok(value.into())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for UnambiguousVisitor {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    visit_plain!(
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let mut list = Vec::new();
-        while let Some(Unambiguous(item)) = items.next_element()? {
-            list.push(item);
-        }
-        Ok(list.into())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
-        while let Some((key, Unambiguous(value))) = members.next_entry::<String, _>()? {
-            if object.contains_key(&key) {
-                return Err(A::Error::custom(format!("duplicate key {}", quoted(&key))));
-            }
-            object.insert(key, value);
-        }
-        Ok(object.into())
     }
 }

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 
 use jiff::civil::Date;
 use regex_lite::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    json::Json,
     moment::{Moment, date_words, parse_date},
     money::Money,
     reader::{MAX_INTEGER, Reader},
@@ -26,7 +27,8 @@ pub(super) enum ValueType {
     Money,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
 pub(super) enum Scalar {
     Text(String),
     Boolean(bool),
@@ -51,7 +53,7 @@ pub(super) struct Domain {
 }
 
 impl ValueType {
-    pub fn read(self, reader: &mut Reader, value: &Value) -> Option<Scalar> {
+    pub fn read(self, reader: &mut Reader, value: &Json) -> Option<Scalar> {
         match self {
             Self::Text => reader.text(value).map(Scalar::Text),
             Self::Boolean => (value.as_bool().map(Scalar::Boolean))
@@ -80,14 +82,7 @@ impl ValueType {
 
 impl Scalar {
     pub fn json(&self) -> Value {
-        match self {
-            Self::Text(text) => text.as_str().into(),
-            Self::Boolean(yes) => (*yes).into(),
-            Self::Integer(number) => (*number).into(),
-            Self::Date(date) => date.to_string().into(),
-            Self::Instant(moment) => moment.as_str().into(),
-            Self::Money(money) => money.json(),
-        }
+        json!(self)
     }
 
     pub fn money(&self) -> Option<Money> {
@@ -141,7 +136,7 @@ impl Domain {
         }
     }
 
-    pub fn read(&self, reader: &mut Reader, value: &Value) -> Option<Scalar> {
+    pub fn read(&self, reader: &mut Reader, value: &Json) -> Option<Scalar> {
         let scalar = self.value.read(reader, value)?;
         match (!reader.is_stored()).then(|| self.admit(&scalar)) {
             Some(Err(predicate)) => reader.invalid(predicate),

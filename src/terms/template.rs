@@ -4,7 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{catalog::Catalog, ceiling::read_partial, members::Members, reader::Reader};
+use super::{
+    catalog::Catalog, ceiling::read_partial, json::Json, members::Members, reader::Reader,
+};
 use crate::wire::Problem;
 
 const ONE_DAY: i64 = 86_400;
@@ -25,10 +27,10 @@ impl Template {
             .and_then(|object| object.shift_remove("expires_in"));
         let expires_in = expires_in.and_then(|seconds| {
             reader.under("expires_in", |reader| {
-                reader.integer(&seconds, 1, 3650 * ONE_DAY)
+                reader.integer(&Json::from(&seconds), 1, 3650 * ONE_DAY)
             })
         });
-        let members = read_partial(catalog, &mut reader, &value);
+        let members = read_partial(catalog, &mut reader, &Json::from(&value));
         for (member, predicate) in [
             ("expires_at", "would go stale: use `expires_in`, in seconds"),
             (

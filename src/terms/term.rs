@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
+    json::Json,
     kinds::{Bound, Kind},
     reader::Reader,
     scalar::{Domain, Scalar},
@@ -67,11 +68,13 @@ impl Term {
             && self.further_facts == other.further_facts
     }
 
-    pub fn read(&self, reader: &mut Reader, value: &Value) -> Option<Setting> {
+    pub fn read(&self, reader: &mut Reader, value: &Json) -> Option<Setting> {
         match value {
-            Value::Null => reader.invalid("must not be null, which never means unlimited"),
-            any if any == ANY && self.allow_any => Some(Setting::Any),
-            any if any == ANY => reader.invalid("cannot be left open with \"any\": state a bound"),
+            Json::Null => reader.invalid("must not be null, which never means unlimited"),
+            Json::Text(any) if any == ANY && self.allow_any => Some(Setting::Any),
+            Json::Text(any) if any == ANY => {
+                reader.invalid("cannot be left open with \"any\": state a bound")
+            }
             _ => self.kind.read(self, reader, value).map(Setting::Bound),
         }
     }
@@ -117,7 +120,7 @@ impl Term {
 
 impl Setting {
     pub fn json(&self) -> Value {
-        self.bound().map_or_else(|| ANY.into(), Bound::json)
+        json!(self)
     }
 
     pub fn bound(&self) -> Option<&dyn Bound> {

@@ -359,7 +359,7 @@ fn domain(kind: &dyn Kind, table: &TermTable) -> Result<Domain, Mistake> {
 }
 
 fn listed_values(domain: &Domain, values: &toml::Value) -> Option<Vec<(Scalar, String)>> {
-    let read = |value: &Value| domain.read(&mut Reader::default(), value);
+    let read = |value: &Value| domain.read(&mut Reader::default(), &value.into());
     let listed: Option<Vec<_>> = match serde_json::to_value(values).ok()? {
         Value::Array(values) => (values.iter())
             .map(|value| read(value).map(|scalar| (scalar.clone(), domain.words(&scalar))))

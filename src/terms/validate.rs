@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Map, Value};
 
 use super::{
     catalog::Catalog,
     entry::Entry,
+    json::Object,
     members::Members,
     reader::Reader,
     requested::{Requested, too_large, too_many},
@@ -120,7 +120,7 @@ struct Ids<'a> {
 }
 
 impl<'a> Ids<'a> {
-    fn of(objects: &'a [Map<String, Value>]) -> Self {
+    fn of(objects: &'a [Object]) -> Self {
         let stated = objects
             .iter()
             .filter_map(|object| object.get("id")?.as_str());

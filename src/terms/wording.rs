@@ -397,7 +397,7 @@ impl Type {
     pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
         let mut facts = Facts::new(stated);
         self.word_facts(&mut facts);
-        facts.used
+        facts.used().to_map()
     }
 
     fn word_facts(&self, facts: &mut Facts) -> Vec<FactWords> {

@@ -19,7 +19,7 @@ pub use form::Form;
 
 use crate::app::App;
 use crate::error::{Code, Error, Result};
-use crate::terms::Unambiguous;
+use crate::terms;
 use crate::wire::ErrorBody;
 
 /// The extractor with which a handler takes the [`App`].
@@ -52,10 +52,9 @@ pub async fn body(app: &App, body: Body) -> Result<Bytes> {
 /// A JSON body. An object that repeats a key is refused, since two parsers could read it two ways.
 pub async fn json_body<T: DeserializeOwned>(app: &App, bytes: Body) -> Result<T> {
     let bytes = body(app, bytes).await?;
-    let unusable =
-        |error| Code::InvalidRequest.because(format!("the body is not usable JSON: {error}"));
-    let Unambiguous(value) = serde_json::from_slice(&bytes).map_err(unusable)?;
-    serde_json::from_value(value).map_err(unusable)
+    terms::unambiguous(&bytes).map_err(|error| {
+        Code::InvalidRequest.because(format!("the body is not usable JSON: {error}"))
+    })
 }
 
 /// A response that no cache may keep (RFC 6749 §5.1).

@@ -38,7 +38,7 @@ fn name(id: &str) -> String {
     id.to_owned()
 }
 
-fn requested(text: &str) -> Option<Requested> {
+fn requested(text: &str) -> Option<Requested<'_>> {
     Requested::parse(text, 16 << 10, 16).ok()
 }
 

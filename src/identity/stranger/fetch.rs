@@ -16,7 +16,7 @@ use url::{Host, Url};
 use super::address::may_call;
 use crate::config::{self, Strangers};
 use crate::error::{Code, Error, Result};
-use crate::terms::Unambiguous;
+use crate::terms::unambiguous;
 
 /// The most fetches at once.
 const LANES: usize = 16;
@@ -89,8 +89,8 @@ impl Fetcher {
             body.extend_from_slice(&chunk);
         }
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-        let Unambiguous(value) = serde_json::from_slice(body)
-            .map_err(|_| unusable("it is not JSON, or it repeats a key"))?;
+        let value =
+            unambiguous(body).map_err(|_| unusable("it is not JSON, or it repeats a key"))?;
         Ok((value, life(response.headers())))
     }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Bound, Breach, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::Json,
     reader::Reader,
     scalar::{Scalar, ValueType},
     sheet::Sheet,
@@ -17,7 +19,7 @@ use crate::terms::{
 #[derive(Debug)]
 pub struct Exactly;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize)]
 struct Exact(Scalar);
 
 impl Kind for Exactly {
@@ -30,7 +32,7 @@ impl Kind for Exactly {
         &[Text, Boolean, Integer, Date, Instant, Money]
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         Some(Arc::new(Exact(term.domain.read(reader, value)?)))
     }
 
@@ -62,10 +64,6 @@ impl Kind for Exactly {
 }
 
 impl Bound for Exact {
-    fn json(&self) -> Value {
-        self.0.json()
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same(parent) == Some(self)
     }

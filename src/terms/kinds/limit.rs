@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Bound, Breach, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::Json,
     reader::Reader,
     scalar::{Scalar, ValueType},
     term::Term,
@@ -18,8 +20,9 @@ pub enum Limit {
     AtLeast,
 }
 
-#[derive(Debug)]
-struct Edge(Limit, Scalar);
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+struct Edge(#[serde(skip)] Limit, Scalar);
 
 impl Limit {
     /// False both ways round for amounts in different currencies.
@@ -44,7 +47,7 @@ impl Kind for Limit {
         &[Integer, Date, Instant, Money]
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         Some(Arc::new(Edge(*self, term.domain.read(reader, value)?)))
     }
 
@@ -64,10 +67,6 @@ impl Kind for Limit {
 }
 
 impl Bound for Edge {
-    fn json(&self) -> Value {
-        self.1.json()
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same::<Self>(parent)
             .is_some_and(|Edge(side, edge)| *side == self.0 && side.admits(edge, &self.1))

@@ -18,10 +18,12 @@ use serde_json::Value;
 
 use super::{
     facts::Facts,
+    json::Json,
     reader::Reader,
     scalar::{Scalar, ValueType},
     sheet::Sheet,
     term::Term,
+    written::Written,
 };
 
 pub(super) const KINDS: &[&dyn Kind] = &[
@@ -52,7 +54,7 @@ pub(super) trait Kind: Debug + Sync {
         true
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>>;
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>>;
 
     fn schema(&self, term: &Term) -> Value;
 
@@ -81,9 +83,7 @@ pub(super) trait Kind: Debug + Sync {
 }
 
 /// The value that an entry gives a term.
-pub(super) trait Bound: Any + Debug + Send + Sync {
-    fn json(&self) -> Value;
-
+pub(super) trait Bound: Written + Any + Debug + Send + Sync {
     /// Whether `parent`, a bound of the same term, admits all that this one does.
     fn inside(&self, parent: &dyn Bound) -> bool;
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Bound, Breach, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::Json,
     reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
     sheet::Sheet,
@@ -16,7 +18,7 @@ use crate::terms::{
 #[derive(Debug)]
 pub struct OneOf;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 struct Among(Vec<Scalar>);
 
 impl Kind for OneOf {
@@ -29,7 +31,7 @@ impl Kind for OneOf {
         &[Text, Boolean, Integer, Date, Instant, Money]
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         let values = reader.filled_set(value, |reader, item| term.domain.read(reader, item))?;
         Some(Arc::new(Among(values)))
     }
@@ -74,15 +76,11 @@ impl Kind for OneOf {
             }
             chosen
         };
-        (!chosen.is_empty()).then(|| Among(chosen).json())
+        (!chosen.is_empty()).then(|| json!(chosen))
     }
 }
 
 impl Bound for Among {
-    fn json(&self) -> Value {
-        self.0.iter().map(Scalar::json).collect()
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same::<Self>(parent).is_some_and(|parent| self.0.iter().all(|v| parent.0.contains(v)))
     }

@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Bound, Breach, FactWords, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::Json,
     money::Money,
     reader::Reader,
     scalar::{Scalar, ValueType},
@@ -19,7 +21,7 @@ use crate::terms::{
 #[derive(Debug)]
 pub struct PerDayPrice;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 struct Cap(Scalar);
 
 impl Kind for PerDayPrice {
@@ -44,7 +46,7 @@ impl Kind for PerDayPrice {
         false
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         Some(Arc::new(Cap(term.domain.read(reader, value)?)))
     }
 
@@ -71,10 +73,6 @@ impl Kind for PerDayPrice {
 }
 
 impl Bound for Cap {
-    fn json(&self) -> Value {
-        self.0.json()
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same::<Self>(parent).is_some_and(|parent| self.0 <= parent.0)
     }

@@ -6,11 +6,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Bound, Breach, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::Json,
     reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
     sheet::Sheet,
@@ -21,7 +23,7 @@ use crate::terms::{
 #[derive(Debug)]
 pub struct Under;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 struct Roots(Vec<String>);
 
 fn without_last_slash(path: &str) -> &str {
@@ -55,7 +57,7 @@ impl Kind for Under {
         &[ValueType::Text]
     }
 
-    fn read(&self, term: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         let roots = reader.filled_set(value, |reader, item| {
             match term.domain.read(reader, item)? {
             Scalar::Text(path) if is_plain(&path) => Some(path),
@@ -103,18 +105,12 @@ impl Kind for Under {
 }
 
 impl Bound for Roots {
-    fn json(&self) -> Value {
-        self.0.as_slice().into()
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same::<Self>(parent).is_some_and(|parent| self.0.iter().all(|root| parent.admit(root)))
     }
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
-        let mut others = facts.each(&term.fact, |reader, value| {
-            Some((reader.text(value)?, value.clone()))
-        })?;
+        let mut others = facts.each(&term.fact, Reader::text)?;
         others.retain(|path| !self.admit(path));
         let plain = others.iter().all(|path| is_plain(path));
         Some(Breach {

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Number, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::{Bound, Breach, FactWords, Kind, same};
 use crate::terms::{
     facts::Facts,
+    json::{Json, Object},
     reader::Reader,
     scalar::{Domain, Scalar, ValueType},
     sheet::{Input, Sheet},
     term::Term,
     text::{grouped, inert},
+    written::Written,
 };
 
 /// The Earth's mean radius.
@@ -25,22 +28,27 @@ const MARGIN_METERS: f64 = 0.001;
 #[derive(Debug)]
 pub struct Within;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 struct Circle {
     /// The agent's word. It bounds nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    #[serde(flatten)]
     centre: Point,
+    #[serde(rename = "max_meters")]
     meters: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 struct Point {
+    #[serde(serialize_with = "number")]
     lat: f64,
+    #[serde(serialize_with = "number")]
     lon: f64,
 }
 
 impl Point {
-    fn read(reader: &mut Reader, object: &Map<String, Value>) -> Option<Self> {
+    fn read(reader: &mut Reader, object: &Object) -> Option<Self> {
         let mut degrees = |key, most: f64| {
             reader.required(object, key, |reader, value| {
                 (value.as_f64().filter(|degrees| degrees.abs() <= most))
@@ -64,10 +72,6 @@ impl Point {
         parts.next().is_none().then_some(point)
     }
 
-    fn json(self) -> Value {
-        json!({"lat": number(self.lat), "lon": number(self.lon)})
-    }
-
     /// By the arctangent formula, which is accurate at every distance.
     fn meters_to(self, other: Self) -> f64 {
         let (sin_a, cos_a) = self.lat.to_radians().sin_cos();
@@ -83,11 +87,11 @@ impl Point {
 }
 
 /// Whole degrees are written without a fraction, as RFC 8785 writes them.
-fn number(degrees: f64) -> Option<Number> {
+fn number<S: Serializer>(degrees: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     if degrees.fract() == 0.0 {
-        Some((degrees as i64).into())
+        serializer.serialize_i64(*degrees as i64)
     } else {
-        Number::from_f64(degrees)
+        serializer.serialize_f64(*degrees)
     }
 }
 
@@ -95,8 +99,7 @@ fn positions(term: &Term, facts: &mut Facts) -> Option<Vec<Point>> {
     facts.each(&term.fact, |reader, value| {
         let object = value.as_object();
         let object = object.or_else(|| reader.invalid("must be an object with `lat` and `lon`"))?;
-        let point = Point::read(reader, object)?;
-        Some((point, point.json()))
+        Point::read(reader, object)
     })
 }
 
@@ -116,7 +119,7 @@ impl Kind for Within {
         &[ValueType::Integer]
     }
 
-    fn read(&self, _: &Term, reader: &mut Reader, value: &Value) -> Option<Arc<dyn Bound>> {
+    fn read(&self, _: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         let object = reader.object(value, &["name", "lat", "lon", "max_meters"])?;
         let name = reader.optional(object, "name", Reader::text);
         let centre = Point::read(reader, object);
@@ -194,17 +197,6 @@ impl Kind for Within {
 }
 
 impl Bound for Circle {
-    fn json(&self) -> Value {
-        let mut json = json!({});
-        if let Some(name) = &self.name {
-            json["name"] = name.as_str().into();
-        }
-        json["lat"] = number(self.centre.lat).into();
-        json["lon"] = number(self.centre.lon).into();
-        json["max_meters"] = self.meters.into();
-        json
-    }
-
     fn inside(&self, parent: &dyn Bound) -> bool {
         same::<Self>(parent).is_some_and(|parent| {
             let room = (parent.meters - self.meters) as f64;

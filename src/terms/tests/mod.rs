@@ -29,7 +29,7 @@ fn now() -> Timestamp {
     "2027-01-02T12:00:00Z".parse().unwrap()
 }
 
-fn requested(entries: Value) -> Requested {
+fn requested(entries: Value) -> Requested<'static> {
     Requested::from_value(entries, 16).unwrap()
 }
 
