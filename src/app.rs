@@ -68,9 +68,14 @@ impl App {
         let in_use = InUse::share(&config.database)
             .await
             .context("cannot open `database`")?;
-        let store = Store::open(&config.database, config.catalog.clone(), config.cache_bytes)
-            .await
-            .context("cannot open `database`")?;
+        let store = Store::open(
+            &config.database,
+            config.catalog.clone(),
+            config.cache_bytes,
+            clock.clone(),
+        )
+        .await
+        .context("cannot open `database`")?;
         let about_key = || format!("cannot use `key_file` {}", config.key_file.display());
         let policy = store.policy().await?;
         if policy.keys().is_empty() {

@@ -163,7 +163,7 @@ pub(super) fn count(
     let mut chain = chain.clone();
     for (depth, link) in chain.links.iter_mut().enumerate() {
         Arc::make_mut(&mut link.ledger).record(before, &attempt, depth == 0);
-        tx.update_ledger(link.node.id(), link.ledger.clone());
+        tx.update_ledger(link);
     }
     match before {
         None => tx.insert_attempt(attempt),

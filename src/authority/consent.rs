@@ -417,6 +417,7 @@ async fn amend(
             .is_some_and(|id| misfits.contains(id))
     });
     tx.withdraw(
+        chain.grant.id,
         ended,
         Withdrawn {
             at: now,

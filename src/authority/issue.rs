@@ -5,18 +5,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::begin;
 use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Error, Result};
-use crate::grant::chain::{Actors, at_service};
+use crate::grant::chain::at_service;
+use crate::grant::claims::{DelegationClaims, TokenClaims};
 use crate::grant::policy::TokenFormat;
 use crate::grant::token::{Binding, Minted};
 use crate::grant::{
-    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Origin, PersonId, Policy,
-    Service, Token, TokenKey, TokenKind,
+    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Origin, Policy, Service, Token,
+    TokenKey, TokenKind,
 };
 use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
@@ -73,7 +74,7 @@ impl Issued {
     ) -> Self {
         Self {
             access_token: text,
-            token_type: token_type(token),
+            token_type: token.token_type(),
             expires_in: token.expires_at.as_second() - token.issued_at.as_second(),
             refresh_token: None,
             issued_token_type: None,
@@ -86,65 +87,14 @@ impl Issued {
     }
 }
 
-pub fn token_type(token: &Token) -> &'static str {
-    match (token.kind, token.binding) {
-        (TokenKind::Handoff, _) => "N_A",
-        (_, Binding::Bearer) => "Bearer",
-        (_, Binding::Key(_) | Binding::Client) => "DPoP",
-    }
-}
-
-/// What an access token says, as a JWT and when it is introspected.
+/// An access token in the form of RFC 9068.
 #[derive(Serialize)]
-pub struct Claims<'a> {
-    iss: &'a str,
-    sub: PersonId,
-    aud: &'a str,
-    client_id: &'a str,
-    iat: i64,
-    exp: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    jti: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scope: Option<&'a str>,
-    #[serde(
-        skip_serializing_if = "Option::is_none",
-        serialize_with = "confirmation"
-    )]
-    cnf: Option<Thumbprint>,
-    act: Actors<'a>,
-    grant_id: GrantId,
-    delegation_id: DelegationId,
-    authorization_details: &'a [Cow<'a, Entry>],
-}
-
-fn confirmation<S: Serializer>(key: &Option<Thumbprint>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map([("jkt", key)])
-}
-
-impl<'a> Claims<'a> {
-    pub fn new(
-        issuer: &'a str,
-        token: &'a Token,
-        chain: &'a Chain,
-        entries: &'a [Cow<Entry>],
-    ) -> Self {
-        Self {
-            iss: issuer,
-            sub: chain.grant.person,
-            aud: token.audience.as_deref().unwrap_or(issuer),
-            client_id: &token.client,
-            iat: token.issued_at.as_second(),
-            exp: token.expires_at.as_second(),
-            jti: None,
-            scope: chain.grant.scope.as_deref(),
-            cnf: token.binding.key(),
-            act: Actors(&chain.leaf().actors),
-            grant_id: chain.grant.id,
-            delegation_id: chain.leaf().id(),
-            authorization_details: entries,
-        }
-    }
+struct Jwt<'a> {
+    jti: &'a str,
+    #[serde(flatten)]
+    token: TokenClaims<'a>,
+    #[serde(flatten)]
+    delegation: DelegationClaims<'a>,
 }
 
 /// The access token that an exchange starts from.
@@ -216,16 +166,12 @@ pub(super) async fn access_token(
     };
     let mut minted = Minted::new(TokenKind::Access, Some(chain.grant.id));
     if service.token_format == TokenFormat::Jwt {
-        let claims = Claims::new(&app.config.issuer, &token, &holder, &entries);
-        let jwt = app.sign(
-            &policy,
-            "at+jwt",
-            &Claims {
-                jti: Some(&minted.text),
-                ..claims
-            },
-            now,
-        )?;
+        let claims = Jwt {
+            jti: &minted.text,
+            token: TokenClaims::new(&app.config.issuer, &token),
+            delegation: DelegationClaims::new(&holder, &entries),
+        };
+        let jwt = app.sign(&policy, "at+jwt", &claims, now)?;
         minted = minted.inside(jwt);
     }
     tx.insert_token(minted.key, &token);

@@ -76,7 +76,7 @@ pub(super) async fn mark(
 ) -> Result<Vec<Outline>> {
     let nodes = delegations::outline(tx, &chain.leaf().path, now).await?;
     if nodes.iter().any(|node| node.standing) {
-        tx.withdraw(&nodes, Withdrawn { at: now, cause });
+        tx.withdraw(chain.grant.id, &nodes, Withdrawn { at: now, cause });
         tx.record(Event::about(EventKind::Withdrawn, chain, now).detail(cause));
     }
     Ok(nodes)
@@ -112,7 +112,7 @@ pub async fn revoke(app: &App, client: &str, text: &str) -> Result<()> {
     let is_replaced = token
         .as_ref()
         .zip(chain.as_ref())
-        .is_some_and(|(token, chain)| chain.has_replaced(token));
+        .is_some_and(|(token, chain)| token.is_replaced(chain.root_version()));
     match (presented.kind, &chain) {
         (TokenKind::Refresh | TokenKind::Handoff, Some(chain)) if !is_replaced => {
             mark(&mut tx, chain, Cause::Agent, now).await?;
@@ -177,6 +177,7 @@ async fn revoke_exchanged(
         });
     }
     tx.withdraw(
+        grant.id,
         ended,
         Withdrawn {
             at: now,

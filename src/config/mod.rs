@@ -224,7 +224,7 @@ impl Config {
             catalog: Arc::new(catalog),
             access_token_seconds: access_token_seconds.into(),
             dpop_nonces: file.dpop_nonces,
-            cache_bytes: u64::from(file.cache_mib.unwrap_or(40)) << 20,
+            cache_bytes: u64::from(file.cache_mib.unwrap_or(192)) << 20,
             limits: file.limits,
             sign_in: (file.sign_in.check(folder)).map_err(|m| m.within("sign_in"))?,
             webhook: webhook.transpose()?,

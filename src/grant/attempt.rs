@@ -43,9 +43,11 @@ pub struct Attempt {
     pub record: wire::Attempt,
 }
 
-/// Names one service's use of one idempotency key in one grant.
+/// Names one service's use of one idempotency key in one grant. It begins with the grant's time,
+/// so that the keys in use lie together in their index.
 pub fn slot(grant: GrantId, service: &str, key: &str) -> String {
-    secret::digest(format!("{grant}\n{service}\n{key}"))
+    let whole = format!("{grant}\n{service}\n{key}");
+    [&whole[..13], &secret::digest(&whole)[..27]].concat()
 }
 
 /// A digest of a whole operation. Facts that no term uses count too, since they may be what tells

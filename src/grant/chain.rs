@@ -4,12 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::ledger::Tally;
 use super::policy::PersonalCeilings;
-use super::token::Binding;
-use super::{Delegation, Grant, Ledger, Origin, Policy, Service, Token, TokenKind};
+use super::{Delegation, Grant, Ledger, Origin, Policy, Service, Token};
 use crate::terms::{Ceiling, Entry, Money};
 use crate::wire::{Allowance, DelegationState, Remaining};
 
@@ -71,12 +69,12 @@ impl Chain {
 
     /// Whether `token`, which points to the leaf, still counts. Its entries may all have ended.
     pub fn honours(&self, token: &Token, now: Timestamp) -> bool {
-        now < token.expires_at && !self.has_replaced(token) && !self.is_withdrawn()
+        token.is_current(self.root_version(), now) && !self.is_withdrawn()
     }
 
-    /// An amendment ends the root's older tokens.
-    pub fn has_replaced(&self, token: &Token) -> bool {
-        self.links.len() == 1 && token.version != self.grant.version
+    /// The grant's version, if the leaf is the root.
+    pub fn root_version(&self) -> Option<u32> {
+        (self.links.len() == 1).then_some(self.grant.version)
     }
 
     /// Whether `token` is an access token that counts at `service`.
@@ -87,18 +85,15 @@ impl Chain {
         policy: &Policy,
         now: Timestamp,
     ) -> bool {
-        token.kind == TokenKind::Access
-            && token.audience.as_ref() == Some(&service.resource)
-            && self.honours(token, now)
-            && (token.binding != Binding::Bearer || self.allows_bearer(service, policy))
+        self.honours(token, now) && token.opens(service, self.allows_bearer(service, policy))
     }
 
     /// Bearer needs the word of the person, and the operator's on both the agent and the service.
     pub fn allows_bearer(&self, service: &Service, policy: &Policy) -> bool {
-        let agent = policy.agent(&self.grant.agent);
         self.grant.bearer
             && service.registration.allow_bearer
-            && agent.is_some_and(|agent| agent.registration.allow_bearer)
+            && (policy.agent(&self.grant.agent))
+                .is_some_and(|agent| agent.registration.allow_bearer)
     }
 
     /// The leaf's live entries, each with the actions that today's ceilings leave it.
@@ -139,11 +134,12 @@ impl Chain {
     /// parent loses, and never allows more.
     pub fn ceilings_allow(&self, entry: &str, action: &str, policy: &Policy) -> bool {
         self.hops().all(|node| {
-            let (Some(entry), Some(_)) = (node.entry(entry), policy.ceiling(node.agent())) else {
+            let (Some(entry), Some(operators)) = (node.entry(entry), policy.ceiling(node.agent()))
+            else {
                 return false;
             };
-            self.ceilings_of(node.agent(), policy)
-                .all(|ceiling| ceiling.allows(entry, action))
+            let persons = self.ceilings.get(node.agent());
+            operators.allows(entry, action) && persons.is_none_or(|own| own.allows(entry, action))
         })
     }
 
@@ -256,21 +252,5 @@ pub fn at_service<'a>(entry: Cow<'a, Entry>, service: &Service) -> Option<Cow<'a
         all if !all.contains(&service.resource) || !service.accepts(entry.ty().name()) => None,
         [_] => Some(entry),
         _ => Some(Cow::Owned(entry.at(&service.resource))),
-    }
-}
-
-/// The `act` claim of RFC 8693 §4.1: the current agent, with earlier ones nested inside.
-pub struct Actors<'a>(pub &'a [String]);
-
-impl Serialize for Actors<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut act = serializer.serialize_map(None)?;
-        if let Some((current, earlier)) = self.0.split_last() {
-            act.serialize_entry("sub", current)?;
-            if !earlier.is_empty() {
-                act.serialize_entry("act", &Actors(earlier))?;
-            }
-        }
-        act.end()
     }
 }

@@ -15,7 +15,7 @@ use crate::wire::AttemptState;
 
 /// By entry id.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Ledger(BTreeMap<String, Tally>);
+pub struct Ledger(BTreeMap<String, Box<Tally>>);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
@@ -56,7 +56,7 @@ static UNUSED: Tally = Tally {
 
 impl Ledger {
     pub fn of(&self, entry: &str) -> &Tally {
-        self.0.get(entry).unwrap_or(&UNUSED)
+        self.0.get(entry).map_or(&UNUSED, |tally| tally)
     }
 
     /// Operations let through under all entries.

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{DelegationId, GrantId};
+use super::{DelegationId, GrantId, Service};
 use crate::jose::{self, Thumbprint};
 use crate::secret;
 
@@ -38,6 +38,34 @@ pub struct Token {
     /// A Bearer refresh token that has been replaced.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rotated: bool,
+}
+
+impl Token {
+    /// Its `token_type`.
+    pub fn token_type(&self) -> &'static str {
+        match (self.kind, self.binding) {
+            (TokenKind::Handoff, _) => "N_A",
+            (_, Binding::Bearer) => "Bearer",
+            (_, Binding::Key(_) | Binding::Client) => "DPoP",
+        }
+    }
+
+    /// An amendment ends the root's older tokens. `root_version` is `None` below the root.
+    pub fn is_replaced(&self, root_version: Option<u32>) -> bool {
+        root_version.is_some_and(|version| version != self.version)
+    }
+
+    /// Whether it is neither expired nor replaced.
+    pub fn is_current(&self, root_version: Option<u32>, now: Timestamp) -> bool {
+        now < self.expires_at && !self.is_replaced(root_version)
+    }
+
+    /// Whether it is an access token for `service`, of a sort that is allowed there.
+    pub fn opens(&self, service: &Service, allows_bearer: bool) -> bool {
+        self.kind == TokenKind::Access
+            && self.audience.as_ref() == Some(&service.resource)
+            && (self.binding != Binding::Bearer || allows_bearer)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

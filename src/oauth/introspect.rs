@@ -5,36 +5,20 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::INTROSPECT;
 use crate::app::App;
-use crate::authority::issue::{Claims, token_type};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::grant::token::Presented;
 use crate::grant::{Client, Policy};
 use crate::identity::client::{self, Claim};
 use crate::identity::proof::Target;
-use crate::store::Standing;
+use crate::store::Viewed;
 use crate::web::{self, Form, ResourceError, State};
-use crate::wire::Remaining;
 
 const SIGNED: &str = "application/token-introspection+jwt";
-
-#[derive(Serialize)]
-struct Answer<'a> {
-    active: bool,
-    #[serde(flatten)]
-    token: Option<Active<'a>>,
-}
-
-#[derive(Serialize)]
-struct Active<'a> {
-    token_type: &'static str,
-    #[serde(flatten)]
-    claims: Claims<'a>,
-    remaining: Remaining,
-    gate_required: Vec<&'a str>,
-}
+const INACTIVE: &[u8] = br#"{"active":false}"#;
 
 pub async fn handle(app: State, request: Request) -> Result<Response, ResourceError> {
     let (head, body) = request.into_parts();
@@ -52,11 +36,11 @@ pub async fn handle(app: State, request: Request) -> Result<Response, ResourceEr
         .get("token")?
         .and_then(Presented::parse)
         .map(|token| token.key);
-    let Standing {
+    let Viewed {
         policy,
         token,
-        chain,
-    } = app.store.standing(key).await?;
+        view,
+    } = app.store.view(key).await?;
     let now = app.clock.now();
     let caller = client::authenticate(
         &app,
@@ -69,32 +53,17 @@ pub async fn handle(app: State, request: Request) -> Result<Response, ResourceEr
     .await?;
     form.require("token")?;
 
-    let entries = match (&caller, &token, &chain) {
-        (Client::Service(service), Some(token), Some(chain))
-            if chain.admits(token, service, &policy, now) =>
-        {
-            chain.shown_to(service, &policy, now)
+    let active = match (&caller, token, view) {
+        (Client::Service(service), Some(token), Some(view)) => {
+            view.introspection(&app.config.issuer, &token, service, now)
         }
-        _ => Vec::new(),
+        _ => None,
     };
-    let live = token
-        .as_ref()
-        .zip(chain.as_ref())
-        .filter(|_| !entries.is_empty());
-    let active = live.map(|(token, chain)| Active {
-        token_type: token_type(token),
-        claims: Claims::new(&app.config.issuer, token, chain, &entries),
-        remaining: chain.remaining(entries.iter().map(|entry| &**entry)),
-        gate_required: chain.gate_required(&entries, &policy),
-    });
-    let answer = Answer {
-        active: active.is_some(),
-        token: active,
-    };
+    let answer = active.unwrap_or_else(|| INACTIVE.into());
     Ok(if is_signed {
-        signed(&app, &policy, &caller, answer, now)?
+        signed(&app, &policy, &caller, &answer, now)?
     } else {
-        web::json(StatusCode::OK, &answer)
+        web::uncached(StatusCode::OK, "application/json", answer)
     })
 }
 
@@ -102,7 +71,7 @@ fn signed(
     app: &App,
     policy: &Policy,
     caller: &Client,
-    answer: Answer,
+    answer: &[u8],
     now: Timestamp,
 ) -> Result<Response> {
     #[derive(Serialize)]
@@ -110,13 +79,13 @@ fn signed(
         iss: &'a str,
         aud: &'a str,
         iat: i64,
-        token_introspection: Answer<'a>,
+        token_introspection: &'a RawValue,
     }
     let claims = Signed {
         iss: &app.config.issuer,
         aud: caller.id(),
         iat: now.as_second(),
-        token_introspection: answer,
+        token_introspection: serde_json::from_slice(answer).map_err(Error::internal)?,
     };
     Ok(web::uncached(
         StatusCode::OK,

@@ -17,7 +17,7 @@ static ATTEMPTS: Insert = Insert {
            unknown_from = excluded.unknown_from, state = excluded.state, record = excluded.record",
 };
 
-static NEW_ATTEMPTS: Insert = ATTEMPTS.of_new_rows();
+static NEW_ATTEMPTS: Insert = Insert::of_new_rows(ATTEMPTS.into);
 
 pub(super) const BY_ID: &str = "SELECT record FROM attempts WHERE id IN LIST($1)";
 pub(super) const BY_SLOT: &str = "SELECT record FROM attempts WHERE slot IN LIST($1)";

@@ -1,38 +1,21 @@
-//! A bounded copy of tokens, delegations and grants, and the log that keeps it from going stale.
+//! A bounded copy of tokens, delegations and grants, which the log of changes keeps true.
 //!
 //! The reader and the writer each own one, and use it in strict turns: catch up with the log, load
 //! what is missing, answer. A row that is loaded is at least as new as the revision caught up to,
 //! and any later change is in the log, so the next turn drops it. Absence is never cached.
 
-use std::collections::HashMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use quick_cache::unsync;
-use serde::{Deserialize, Serialize};
 
-use super::db::{Conn, Row, args, corrupt, records};
+use super::changes::{self, Dated, Generations, Stale};
+use super::db::{Conn, Row, corrupt};
 use super::proofs::Spent;
-use super::{Arg, Result, delegations, grants, registry, tokens};
+use super::{Result, delegations, grants, registry, tokens};
 use crate::grant::policy::PersonalCeilings;
 use crate::grant::{Chain, DelegationId, Grant, GrantId, Link, Policy, Token, TokenKey};
 use crate::terms::Catalog;
-
-/// What a write has changed. New rows need no mention.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stale {
-    Token(TokenKey),
-    Delegation(DelegationId),
-    Grant(GrantId),
-    /// The registration of one self-registered agent.
-    Stranger(String),
-    Policy,
-    Everything,
-}
-
-/// Past this many names, or revisions, starting afresh is cheaper than following the log.
-pub const MOST_CHANGES: usize = 4096;
 
 pub type GrantWithCeilings = (Arc<Grant>, Arc<PersonalCeilings>);
 
@@ -43,24 +26,29 @@ pub struct Cache {
     catalog: Arc<Catalog>,
     /// Only the writer fills this.
     pub spent: Spent,
+    pub generations: Generations,
+    /// How often the whole policy has been read, and how often only a stranger's part of it.
+    pub policy_changes: u64,
+    pub stranger_changes: u64,
     pub tokens: unsync::Cache<TokenKey, Arc<Token>>,
-    pub links: unsync::Cache<DelegationId, Link, LinkSize>,
-    pub grants: unsync::Cache<GrantId, GrantWithCeilings>,
+    pub links: unsync::Cache<DelegationId, Dated<Link>, LinkSize>,
+    pub grants: unsync::Cache<GrantId, Dated<GrantWithCeilings>>,
 }
 
 #[derive(Clone)]
 pub struct LinkSize;
 
-impl quick_cache::Weighter<DelegationId, Link> for LinkSize {
+impl quick_cache::Weighter<DelegationId, Dated<Link>> for LinkSize {
     /// Roughly the bytes that a parsed delegation takes.
-    fn weight(&self, _: &DelegationId, link: &Link) -> u64 {
+    fn weight(&self, _: &DelegationId, link: &Dated<Link>) -> u64 {
         let json: usize = link
+            .value
             .node
             .entries
             .iter()
             .map(|entry| entry.json().get().len())
             .sum();
-        512 + 4 * json as u64
+        1024 + 4 * json as u64
     }
 }
 
@@ -81,9 +69,12 @@ impl Cache {
             policy: Arc::default(),
             catalog,
             spent: Spent::default(),
-            tokens: unsync::Cache::new(items(4, 320)),
-            links: unsync::Cache::with_weighter(bytes / 8 * 5, LinkSize),
-            grants: unsync::Cache::new(items(8, 256)),
+            generations: Generations::new(items(64, 8)),
+            policy_changes: 0,
+            stranger_changes: 0,
+            tokens: unsync::Cache::new(items(6, 320)),
+            links: unsync::Cache::with_weighter(bytes / 4 * 3, LinkSize),
+            grants: unsync::Cache::new(items(16, 384)),
         }
     }
 
@@ -95,7 +86,7 @@ impl Cache {
         let (revision, horizon) = (state.int(0)?, state.int(1)?);
         let stale = match self.revision {
             Some(seen) if seen == revision => return Ok(revision),
-            Some(seen) if (horizon..revision).contains(&seen) => changes_after(conn, seen).await?,
+            Some(seen) if (horizon..revision).contains(&seen) => changes::after(conn, seen).await?,
             _ => vec![Stale::Everything],
         };
         self.forget(conn, &stale).await?;
@@ -108,8 +99,7 @@ impl Cache {
         for stale in stale {
             match stale {
                 Stale::Token(key) => drop(self.tokens.remove(key)),
-                Stale::Delegation(id) => drop(self.links.remove(id)),
-                Stale::Grant(id) => drop(self.grants.remove(id)),
+                Stale::Grant(id) => self.generations.advance(*id),
                 Stale::Stranger(id) => strangers.push(id.as_str()),
                 Stale::Policy => policy_changed = true,
                 Stale::Everything => {
@@ -121,63 +111,95 @@ impl Cache {
             }
         }
         if policy_changed {
+            self.policy_changes += 1;
             self.policy = Arc::new(registry::load(conn, &self.catalog, &self.policy).await?);
         } else if !strangers.is_empty() {
+            self.stranger_changes += 1;
             self.policy = Arc::new(super::strangers::reload(conn, &self.policy, &strangers).await?);
         }
         Ok(())
     }
 
-    /// Loads what is missing of `keys`, of their chains and of the chains of `leaves`: at most four
-    /// queries, however many there are.
+    /// Loads what is missing of `keys`, of their chains and of the chains of `leaves`.
     pub async fn load(
-        &mut self,
+        &self,
         conn: &mut Conn,
         keys: &[TokenKey],
         mut leaves: Vec<DelegationId>,
     ) -> Result<Loaded> {
         let mut loaded = Loaded::default();
-        let wanted = missing(keys.iter().copied(), |key| self.tokens.contains_key(key));
-        loaded.tokens = tokens::load(conn, &wanted).await?;
+        self.load_tokens(conn, &mut loaded, keys.iter().copied())
+            .await?;
         leaves.extend(
             keys.iter()
                 .filter_map(|key| self.token(&loaded, key)?.delegation),
         );
-
-        let wanted = missing(leaves.iter().copied(), |id| self.links.contains_key(id));
-        loaded.links = delegations::load(conn, &self.policy, &wanted).await?;
-        let (mut above, mut grants) = (Vec::new(), Vec::new());
-        for leaf in leaves.iter().filter_map(|id| self.link(&loaded, id)) {
-            above.extend_from_slice(leaf.node.path.ids());
-            grants.push(leaf.node.grant);
-        }
-        let wanted = missing(above, |id| self.link(&loaded, id).is_some());
-        loaded
-            .links
-            .extend(delegations::load(conn, &self.policy, &wanted).await?);
-
-        let wanted = missing(grants, |id| self.grants.contains_key(id));
-        loaded.grants = grants::load(conn, &self.catalog, &wanted).await?;
+        self.load_chains(conn, &mut loaded, &leaves).await?;
         Ok(loaded)
     }
 
-    pub fn is_full(&self) -> bool {
-        self.links.weight() >= self.links.capacity() / 16 * 15
+    pub async fn load_tokens(
+        &self,
+        conn: &mut Conn,
+        loaded: &mut Loaded,
+        keys: impl Iterator<Item = TokenKey>,
+    ) -> Result<()> {
+        let wanted = missing(keys, |key| self.tokens.contains_key(key));
+        loaded.tokens = tokens::load(conn, &wanted).await?;
+        Ok(())
+    }
+
+    /// At most three queries, however many there are.
+    pub async fn load_chains(
+        &self,
+        conn: &mut Conn,
+        loaded: &mut Loaded,
+        leaves: &[DelegationId],
+    ) -> Result<()> {
+        let wanted = missing(leaves.iter().copied(), |id| self.link(loaded, id).is_some());
+        loaded.links = delegations::load(conn, &self.policy, &wanted).await?;
+        let (mut above, mut grants) = (Vec::new(), Vec::new());
+        for leaf in leaves.iter().filter_map(|id| self.link(loaded, id)) {
+            above.extend_from_slice(leaf.node.path.ids());
+            grants.push(leaf.node.grant);
+        }
+        let wanted = missing(above, |id| self.link(loaded, id).is_some());
+        loaded
+            .links
+            .extend(delegations::load(conn, &self.policy, &wanted).await?);
+        let wanted = missing(grants, |id| self.grant(loaded, id).is_some());
+        loaded.grants = grants::load(conn, &self.catalog, &wanted).await?;
+        Ok(())
     }
 
     pub fn keep(&mut self, loaded: Loaded) {
-        loaded
-            .tokens
-            .into_iter()
-            .for_each(|(key, token)| self.tokens.insert(key, token));
-        loaded
-            .links
-            .into_iter()
-            .for_each(|(id, link)| self.links.insert(id, link));
-        loaded
-            .grants
-            .into_iter()
-            .for_each(|(id, grant)| self.grants.insert(id, grant));
+        for (key, token) in loaded.tokens {
+            self.tokens.insert(key, token);
+        }
+        for (id, link) in loaded.links {
+            self.links
+                .insert(id, self.generations.date(link.node.grant, link));
+        }
+        for (id, grant) in loaded.grants {
+            self.grants.insert(id, self.generations.date(id, grant));
+        }
+    }
+
+    /// Where it is full, keeps only one loading in eight, and what replaces an older copy. What is
+    /// asked for often still gets in soon, and what is asked for once does not pay to push
+    /// something else out.
+    pub fn keep_some(&mut self, mut loaded: Loaded) {
+        let is_full = |weight: u64, capacity: u64| weight >= capacity / 16 * 15;
+        if !rand::random_ratio(1, 8) {
+            if is_full(self.tokens.weight(), self.tokens.capacity()) {
+                loaded.tokens.clear();
+            }
+            if is_full(self.links.weight(), self.links.capacity()) {
+                loaded.links.retain(|id, _| self.links.contains_key(id));
+                loaded.grants.retain(|id, _| self.grants.contains_key(id));
+            }
+        }
+        self.keep(loaded);
     }
 
     pub fn token<'a>(&'a self, loaded: &'a Loaded, key: &TokenKey) -> Option<&'a Arc<Token>> {
@@ -187,11 +209,7 @@ impl Cache {
     /// `None` unless all of the chain is at hand.
     pub fn chain(&self, loaded: &Loaded, id: &DelegationId) -> Option<Chain> {
         let leaf = &self.link(loaded, id)?.node;
-        let grant = self
-            .grants
-            .get(&leaf.grant)
-            .or_else(|| loaded.grants.get(&leaf.grant));
-        let (grant, ceilings) = grant?.clone();
+        let (grant, ceilings) = self.grant(loaded, &leaf.grant)?.clone();
         let links = leaf
             .path
             .ids()
@@ -205,11 +223,15 @@ impl Cache {
     }
 
     fn link<'a>(&'a self, loaded: &'a Loaded, id: &DelegationId) -> Option<&'a Link> {
-        self.links.get(id).or_else(|| loaded.links.get(id))
+        (self.generations.current(self.links.get(id))).or_else(|| loaded.links.get(id))
+    }
+
+    fn grant<'a>(&'a self, loaded: &'a Loaded, id: &GrantId) -> Option<&'a GrantWithCeilings> {
+        (self.generations.current(self.grants.get(id))).or_else(|| loaded.grants.get(id))
     }
 }
 
-fn missing<K: Hash + Ord>(keys: impl IntoIterator<Item = K>, has: impl Fn(&K) -> bool) -> Vec<K> {
+fn missing<K: Ord>(keys: impl IntoIterator<Item = K>, has: impl Fn(&K) -> bool) -> Vec<K> {
     let mut keys: Vec<_> = keys.into_iter().filter(|key| !has(key)).collect();
     keys.sort_unstable();
     keys.dedup();
@@ -222,7 +244,7 @@ pub async fn uncached_chains(
     catalog: &Arc<Catalog>,
     leaves: &[DelegationId],
 ) -> Result<Vec<Chain>> {
-    let mut empty = Cache {
+    let empty = Cache {
         policy: policy.clone(),
         ..Cache::new(catalog.clone(), 0)
     };
@@ -231,27 +253,4 @@ pub async fn uncached_chains(
         .iter()
         .filter_map(|id| empty.chain(&loaded, id))
         .collect())
-}
-
-/// The horizon is read again in the same statement, as the log may have been cut meanwhile.
-async fn changes_after(conn: &mut Conn, seen: i64) -> Result<Vec<Stale>> {
-    let sql = r#"SELECT '["everything"]' FROM state WHERE id = 1 AND horizon > $1
-                 UNION ALL SELECT stale FROM changes WHERE revision > $1 LIMIT $2"#;
-    let rows = conn.fetch(sql, args![seen, MOST_CHANGES as i64]).await?;
-    if rows.len() == MOST_CHANGES {
-        return Ok(vec![Stale::Everything]);
-    }
-    Ok(records::<Vec<Stale>>(rows)?.concat())
-}
-
-pub async fn log(conn: &mut Conn, revision: i64, stale: &[Stale]) -> Result<()> {
-    let stale = if stale.len() > MOST_CHANGES {
-        &[Stale::Everything]
-    } else {
-        stale
-    };
-    let sql = "INSERT INTO changes (revision, stale) VALUES ($1, $2)";
-    conn.fetch(sql, args![revision, Arg::json(&stale)])
-        .await
-        .map(drop)
 }

@@ -8,6 +8,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection};
 
 use super::Result;
+use super::checkpoint::LOG_PAGES;
 use super::db::{PATIENCE, Pool};
 
 /// The reader and the writer keep one each. The rest serve pages and reports.
@@ -79,7 +80,8 @@ async fn sqlite(path: &Path) -> sqlx::Result<Pool> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .pragma("fullfsync", "on")
-        .pragma("wal_autocheckpoint", "8192")
+        // Only for when `Checkpoints` falls behind.
+        .pragma("wal_autocheckpoint", (2 * LOG_PAGES).to_string())
         .pragma("journal_size_limit", "67108864")
         .pragma("temp_store", "memory")
         .busy_timeout(PATIENCE)

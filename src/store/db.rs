@@ -39,7 +39,7 @@ macro_rules! packed {
 }
 pub(super) use packed;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Arg {
     Int(Option<i64>),
     Text(Option<String>),
@@ -64,9 +64,9 @@ impl Arg {
     }
 
     pub fn json(record: &impl Serialize) -> Self {
-        Self::Text(Some(
-            serde_json::to_string(record).expect("records are plain data"),
-        ))
+        let mut json = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut json, record).expect("records are plain data");
+        Self::Text(Some(String::from_utf8(json).expect("JSON is UTF-8")))
     }
 }
 
@@ -383,6 +383,16 @@ impl Conn {
 
     pub(super) async fn commit(&mut self) -> Result<()> {
         self.end("COMMIT").await
+    }
+
+    /// Commits, in one call with a `script` for SQLite whose placeholders are all `?`.
+    pub(super) async fn commit_after(&mut self, script: String, args: Vec<Arg>) -> Result<()> {
+        if script.is_empty() {
+            return self.commit().await;
+        }
+        self.fetch(AssertSqlSafe(script + "COMMIT"), args).await?;
+        self.reusable = true;
+        Ok(())
     }
 
     pub(super) async fn roll_back(&mut self) -> Result<()> {

@@ -1,20 +1,20 @@
 //! Delegations and their ledgers.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::bulk::Insert;
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Conn, Row, args, corrupt, packed};
 use super::tx::Replacement;
 use super::{Read, Result, Tx};
 use crate::clock::Seconds;
 use crate::grant::{
-    Delegation, DelegationId, GrantId, Ledger, Link, Origin, Path, PersonId, Policy, TokenKey,
+    Delegation, DelegationId, GrantId, Link, Origin, Path, PersonId, Policy, TokenKey,
 };
 use crate::jose::Thumbprint;
 use crate::terms::Entry;
@@ -26,7 +26,7 @@ static DELEGATIONS: Insert = Insert {
            forget_at = excluded.forget_at, record = excluded.record",
 };
 
-static NEW_DELEGATIONS: Insert = DELEGATIONS.of_new_rows();
+static NEW_DELEGATIONS: Insert = Insert::of_new_rows(DELEGATIONS.into);
 
 static LEDGERS: Insert = Insert {
     into: "ledgers (delegation_id, record)",
@@ -35,6 +35,8 @@ static LEDGERS: Insert = Insert {
 
 /// A withdrawal also marks what expired this many seconds ago, for nodes whose clocks are behind.
 pub(super) const SKEW: i64 = 60;
+
+pub(super) const MARK: &str = "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1)";
 
 macro_rules! select_links {
     ($rest:literal) => {
@@ -244,20 +246,26 @@ impl Tx {
         self.replace(Replacement::Delegation(node));
     }
 
-    pub fn update_ledger(&mut self, id: DelegationId, ledger: Arc<Ledger>) {
-        self.put(&LEDGERS, vec![Arg::text(id), Arg::json(&ledger)]);
-        self.replace(Replacement::Ledger(id, ledger));
+    pub fn update_ledger(&mut self, link: &Link) {
+        self.put(
+            &LEDGERS,
+            vec![Arg::text(link.node.id()), Arg::json(&link.ledger)],
+        );
+        self.replace(Replacement::Ledger(link.clone()));
     }
 
-    /// Marks each of `nodes`, so that standing never needs a walk down the tree.
-    pub fn withdraw<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Outline>, how: Withdrawn) {
+    /// Marks each of `nodes`, which are of `grant`, so that standing never needs a walk down the tree.
+    pub fn withdraw<'a>(
+        &mut self,
+        grant: GrantId,
+        nodes: impl IntoIterator<Item = &'a Outline>,
+        how: Withdrawn,
+    ) {
         let standing = nodes.into_iter().filter(|node| node.standing);
         let ids: Vec<_> = standing.map(|node| node.path.last()).collect();
         if !ids.is_empty() {
-            let sql = "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1)";
-            self.execute(sql, vec![Arg::list(&ids), Arg::json(&how)]);
-            ids.into_iter()
-                .for_each(|id| self.invalidate(Stale::Delegation(id)));
+            self.execute(MARK, vec![Arg::list(&ids), Arg::json(&how)]);
+            self.invalidate(Stale::Grant(grant));
         }
     }
 
@@ -274,13 +282,18 @@ impl Tx {
 
     /// Withdraws every delegation of every grant of `person`.
     pub async fn withdraw_person(&mut self, person: PersonId, how: Withdrawn) -> Result<()> {
-        let sql = "SELECT d.path, d.source, d.actors, d.withdrawn, d.live_until
+        let sql = "SELECT d.id, g.id
                    FROM grants g JOIN delegations d ON d.path >= g.root_id AND d.path < g.root_id || '0'
                    WHERE g.person_id = $1 AND d.withdrawn IS NULL AND d.live_until > $2";
         let rows = self
             .fetch(sql, args![Arg::text(person), how.at.plus(-SKEW)])
             .await?;
-        self.withdraw(&outlines(&rows, how.at)?, how);
+        let mut ids = Vec::with_capacity(rows.len());
+        for row in rows {
+            ids.push(row.text(0)?.to_owned());
+            self.invalidate(Stale::Grant(row.parsed(1)?));
+        }
+        self.execute(MARK, vec![Arg::List(ids), Arg::json(&how)]);
         Ok(())
     }
 }

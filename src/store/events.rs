@@ -7,14 +7,8 @@ use super::db::{Arg, Row, args};
 use super::{Read, Result, Tx};
 use crate::grant::{Event, EventId};
 
-static EVENTS: Insert = Insert {
-    into: "events (id, at, record)",
-    tail: "",
-};
-static OUTBOX: Insert = Insert {
-    into: "outbox (id, due_at, tries, event)",
-    tail: "",
-};
+static EVENTS: Insert = Insert::of_new_rows("events (id, at, record)");
+static OUTBOX: Insert = Insert::of_new_rows("outbox (id, due_at, tries, event)");
 
 tokio::task_local! {
     static ADMINISTRATOR: String;

@@ -1,8 +1,8 @@
 //! Grants and their versions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::bulk::Insert;

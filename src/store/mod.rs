@@ -14,6 +14,8 @@ pub mod approvals;
 pub mod attempts;
 mod bulk;
 mod cache;
+mod changes;
+mod checkpoint;
 pub mod cleanup;
 mod connect;
 mod db;
@@ -33,6 +35,7 @@ pub mod strangers;
 pub mod tickets;
 mod tokens;
 mod tx;
+mod views;
 mod writer;
 
 use std::sync::Arc;
@@ -42,12 +45,14 @@ use tokio::sync::mpsc::UnboundedReceiver;
 pub use connect::Location;
 pub use db::{Arg, Conn, Row};
 pub use proofs::Once;
-pub use reader::Standing;
+pub use reader::{Standing, Viewed};
 pub use tx::{Tx, Wants};
 
+use crate::clock::Clock;
 use crate::grant::{Chain, DelegationId, Policy, TokenKey};
 use crate::terms::Catalog;
 use db::Pool;
+use reader::Question;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -111,12 +116,15 @@ impl Store {
         location: &Location,
         catalog: Arc<Catalog>,
         cache_bytes: u64,
+        clock: Clock,
     ) -> Result<Self> {
         let pool = connect::open(location).await?;
+        let twelfths = |count| cache_bytes / 12 * count;
         let cache = |bytes| cache::Cache::new(catalog.clone(), bytes);
+        let views = views::Views::new(twelfths(9));
         Ok(Self {
-            reader: reader::Reader::spawn(pool.clone(), cache(cache_bytes / 5 * 3)),
-            writer: writer::Writer::spawn(pool.clone(), cache(cache_bytes / 5 * 2)),
+            reader: reader::Reader::spawn(pool.clone(), cache(twelfths(1)), views, clock),
+            writer: writer::Writer::spawn(pool.clone(), cache(twelfths(2))),
             pool,
             catalog,
         })
@@ -131,17 +139,28 @@ impl Store {
 
     /// The current policy.
     pub async fn policy(&self) -> Result<Arc<Policy>> {
-        Ok(self.reader.ask(None, None).await?.policy)
+        Ok(self.standing(None).await?.policy)
     }
 
     /// The current policy, and a token with its chain if it is known.
     pub async fn standing(&self, token: Option<TokenKey>) -> Result<Standing> {
-        self.reader.ask(token, None).await
+        self.reader
+            .ask(|answer| Question::Token(token, answer))
+            .await
     }
 
     /// The current policy, and a delegation's chain if it is known.
     pub async fn standing_of(&self, delegation: DelegationId) -> Result<Standing> {
-        self.reader.ask(None, Some(delegation)).await
+        self.reader
+            .ask(|answer| Question::Delegation(delegation, answer))
+            .await
+    }
+
+    /// The current policy, and a token with what its audience sees of it, if it is known.
+    pub async fn view(&self, token: Option<TokenKey>) -> Result<Viewed> {
+        self.reader
+            .ask(|answer| Question::View(token, answer))
+            .await
     }
 
     /// Begins a transaction. Every other write waits while it is held, so hash no password, call no

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Row, args};
 use super::{Read, Result, Tx};
 use crate::grant::policy::PersonalCeilings;

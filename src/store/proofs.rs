@@ -5,14 +5,18 @@
 //! where they take under 20 bytes each. It reads other nodes' rows under the write lock, before it
 //! answers, so a replay fails on any node and after a restart.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::Result;
+use super::bulk::{Insert, Rows};
 use super::db::{Arg, Conn, args};
 use crate::jose::assertion::Assertion;
 use crate::jose::{self, dpop};
+
+static PROOFS: Insert = Insert::of_new_rows("proofs (revision, expires_at, digests)");
 
 /// Seconds that a proof is remembered past its last valid moment.
 const MARGIN: i64 = 30;
@@ -122,16 +126,13 @@ impl Spent {
     }
 
     /// Writes the open batch's row, just before it commits.
-    pub async fn save(&mut self, conn: &mut Conn, revision: i64) -> Result<()> {
+    pub fn save(&mut self, rows: &mut Rows, revision: i64) {
         let digests = std::mem::take(&mut self.unsaved);
         if let Some((until, _)) = digests.last_key_value() {
-            let sql = "INSERT INTO proofs (revision, expires_at, digests) VALUES ($1, $2, $3)";
-            conn.fetch(sql, args![revision, *until, Arg::json(&digests)])
-                .await?;
+            rows.put(&PROOFS, args![revision, *until, Arg::json(&digests)]);
         }
         if self.read_through == revision - 1 {
             self.read_through = revision;
         }
-        Ok(())
     }
 }

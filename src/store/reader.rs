@@ -3,13 +3,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::cache::{Cache, Loaded};
 use super::db::{Conn, PATIENCE, Pool, within};
+use super::views::{Place, Views};
 use super::{Result, StoreError, gather};
-use crate::grant::{Chain, DelegationId, Policy, Token, TokenKey};
+use crate::clock::Clock;
+use crate::grant::{Chain, DelegationId, Policy, Token, TokenKey, View};
 
 const MOST_IN_ROUND: usize = 1024;
 
@@ -20,10 +23,35 @@ pub struct Standing {
     pub chain: Option<Chain>,
 }
 
-struct Question {
-    token: Option<TokenKey>,
-    delegation: Option<DelegationId>,
-    answer: oneshot::Sender<Result<Standing>>,
+/// The same, as the token's audience sees it.
+pub struct Viewed {
+    pub policy: Arc<Policy>,
+    pub token: Option<Arc<Token>>,
+    pub view: Option<Arc<View>>,
+}
+
+type Answer<T> = oneshot::Sender<Result<T>>;
+
+pub enum Question {
+    Token(Option<TokenKey>, Answer<Standing>),
+    Delegation(DelegationId, Answer<Standing>),
+    View(Option<TokenKey>, Answer<Viewed>),
+}
+
+impl Question {
+    fn token(&self) -> Option<TokenKey> {
+        match self {
+            Self::Token(key, _) | Self::View(key, _) => *key,
+            Self::Delegation(..) => None,
+        }
+    }
+
+    fn fail(self, error: StoreError) {
+        match self {
+            Self::Token(_, answer) | Self::Delegation(_, answer) => drop(answer.send(Err(error))),
+            Self::View(_, answer) => drop(answer.send(Err(error))),
+        }
+    }
 }
 
 pub struct Reader {
@@ -32,12 +60,14 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn spawn(pool: Pool, cache: Cache) -> Self {
+    pub fn spawn(pool: Pool, cache: Cache, views: Views, clock: Clock) -> Self {
         let (questions, waiting) = mpsc::unbounded_channel();
         let rounds = Rounds {
             pool,
             conn: None,
             cache,
+            views,
+            clock,
         };
         Self {
             questions,
@@ -45,18 +75,10 @@ impl Reader {
         }
     }
 
-    pub async fn ask(
-        &self,
-        token: Option<TokenKey>,
-        delegation: Option<DelegationId>,
-    ) -> Result<Standing> {
+    pub async fn ask<T>(&self, question: impl FnOnce(Answer<T>) -> Question) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         self.questions
-            .send(Question {
-                token,
-                delegation,
-                answer,
-            })
+            .send(question(answer))
             .map_err(|_| StoreError::Stopped)?;
         answered.await.map_err(|_| StoreError::Stopped)?
     }
@@ -70,6 +92,16 @@ struct Rounds {
     pool: Pool,
     conn: Option<Conn>,
     cache: Cache,
+    views: Views,
+    clock: Clock,
+}
+
+/// What a round has found for one question.
+struct Found {
+    token: Option<Arc<Token>>,
+    view: Option<Arc<View>>,
+    /// The delegation whose chain is needed.
+    leaf: Option<DelegationId>,
 }
 
 impl Rounds {
@@ -78,29 +110,30 @@ impl Rounds {
         while waiting.recv_many(&mut round, MOST_IN_ROUND).await > 0 {
             gather(&mut waiting, &mut round, MOST_IN_ROUND).await;
             let was_connected = self.conn.is_some();
-            let mut loaded = self.refresh(&round).await;
-            if was_connected && matches!(loaded, Err(StoreError::Database(_))) {
+            let mut read = self.read(&round).await;
+            if was_connected && matches!(read, Err(StoreError::Database(_))) {
                 // The database may have restarted since the last round.
-                loaded = self.refresh(&round).await;
+                read = self.read(&round).await;
             }
-            if loaded.is_err() {
-                round.extend(std::iter::from_fn(|| waiting.try_recv().ok()));
-            }
-            for question in round.drain(..) {
-                let standing = loaded.as_ref().map(|loaded| self.answer(&question, loaded));
-                // Its request may have been abandoned.
-                drop(question.answer.send(standing.map_err(StoreError::clone)));
-            }
-            // A full cache takes in one round of eight. What is asked for often still gets in soon,
-            // and what is asked for once does not pay to push something else out.
-            if !self.cache.is_full() || rand::random_ratio(1, 8) {
-                self.cache.keep(loaded.unwrap_or_default());
+            match read {
+                Ok((found, loaded, now)) => {
+                    for (question, found) in round.drain(..).zip(found) {
+                        self.answer(question, found, &loaded, now);
+                    }
+                    self.cache.keep_some(loaded);
+                }
+                Err(error) => {
+                    round.extend(std::iter::from_fn(|| waiting.try_recv().ok()));
+                    round
+                        .drain(..)
+                        .for_each(|question| question.fail(error.clone()));
+                }
             }
         }
     }
 
     /// Keeps the connection only if all went well.
-    async fn refresh(&mut self, round: &[Question]) -> Result<Loaded> {
+    async fn read(&mut self, round: &[Question]) -> Result<(Vec<Found>, Loaded, Timestamp)> {
         let mut conn = match self.conn.take() {
             Some(conn) => conn,
             None => {
@@ -109,33 +142,76 @@ impl Rounds {
                 within(PATIENCE, self.pool.dedicate()).await?
             }
         };
-        let state = conn.fetch(
-            "SELECT revision, horizon FROM state WHERE id = 1",
-            Vec::new(),
-        );
-        let state = within(PATIENCE, state).await?;
+        let sql = "SELECT revision, horizon FROM state WHERE id = 1";
+        let state = within(PATIENCE, conn.fetch(sql, Vec::new())).await?;
         self.cache.catch_up(&mut conn, &state).await?;
-        let tokens: Vec<_> = round.iter().filter_map(|question| question.token).collect();
-        let delegations = round
+        let now = self.clock.now();
+        self.views.catch_up(&self.cache, now);
+
+        let mut loaded = Loaded::default();
+        let keys = round.iter().filter_map(Question::token);
+        self.cache.load_tokens(&mut conn, &mut loaded, keys).await?;
+        let found: Vec<_> = round
             .iter()
-            .filter_map(|question| question.delegation)
+            .map(|question| self.find(question, &loaded, now))
             .collect();
-        let loaded = self.cache.load(&mut conn, &tokens, delegations).await?;
+        let leaves: Vec<_> = found.iter().filter_map(|found| found.leaf).collect();
+        self.cache
+            .load_chains(&mut conn, &mut loaded, &leaves)
+            .await?;
         self.conn = Some(conn);
-        Ok(loaded)
+        Ok((found, loaded, now))
     }
 
-    fn answer(&self, question: &Question, loaded: &Loaded) -> Standing {
+    fn find(&self, question: &Question, loaded: &Loaded, now: Timestamp) -> Found {
         let token = question
-            .token
-            .and_then(|key| self.cache.token(loaded, &key))
-            .cloned();
-        let delegation = question.delegation.or_else(|| token.as_ref()?.delegation);
-        let chain = delegation.and_then(|id| self.cache.chain(loaded, &id));
-        Standing {
-            policy: self.cache.policy.clone(),
-            token,
-            chain,
+            .token()
+            .and_then(|key| self.cache.token(loaded, &key));
+        let (view, leaf) = match question {
+            Question::Token(..) => (None, token.and_then(|token| token.delegation)),
+            Question::Delegation(id, _) => (None, Some(*id)),
+            Question::View(..) => {
+                let place = token.and_then(|token| Place::of(token, &self.cache.policy));
+                let view = place
+                    .as_ref()
+                    .and_then(|place| self.views.get(place, &self.cache, now));
+                let leaf = place
+                    .filter(|_| view.is_none())
+                    .map(|place| place.delegation);
+                (view, leaf)
+            }
+        };
+        Found {
+            token: token.cloned(),
+            view,
+            leaf,
+        }
+    }
+
+    /// A request may have been abandoned, so an answer may go unheard.
+    fn answer(&mut self, question: Question, found: Found, loaded: &Loaded, now: Timestamp) {
+        let Found { token, view, leaf } = found;
+        let policy = self.cache.policy.clone();
+        let chain = leaf.and_then(|id| self.cache.chain(loaded, &id));
+        match question {
+            Question::Token(_, answer) | Question::Delegation(_, answer) => {
+                drop(answer.send(Ok(Standing {
+                    policy,
+                    token,
+                    chain,
+                })));
+            }
+            Question::View(_, answer) => {
+                let view = view.or_else(|| {
+                    let place = Place::of(token.as_ref()?, &policy)?;
+                    Some(self.views.make(&place, &chain?, &self.cache, now))
+                });
+                drop(answer.send(Ok(Viewed {
+                    policy,
+                    token,
+                    view,
+                })));
+            }
         }
     }
 }

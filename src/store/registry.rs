@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Conn, Row, args, corrupt, records};
 use super::{Result, Tx};
 use crate::grant::policy::StoredKey;

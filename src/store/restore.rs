@@ -1,8 +1,8 @@
 //! Ending all that a database which has gone back in time would revive.
 
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, args, records};
-use super::delegations::SKEW;
+use super::delegations::{MARK, SKEW};
 use super::{Read, Result, Tx};
 use crate::clock::Seconds;
 use crate::grant::Approval;
@@ -29,8 +29,7 @@ impl Tx {
             ids.push(row.text(0)?.to_owned());
         }
         let last = ids.last().cloned();
-        let sql = "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1)";
-        self.execute(sql, vec![Arg::List(ids), Arg::json(&how)]);
+        self.execute(MARK, vec![Arg::List(ids), Arg::json(&how)]);
         self.invalidate(Stale::Everything);
         Ok((last, roots))
     }

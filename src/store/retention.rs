@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Row, args};
 use super::delegations::range;
 use super::{Read, Result, Store, Tx};

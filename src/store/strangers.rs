@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Conn, args, records};
 use super::delegations::SKEW;
 use super::{Read, Result, Tx};

@@ -1,12 +1,12 @@
 //! Tokens.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::bulk::Insert;
-use super::cache::Stale;
+use super::changes::Stale;
 use super::db::{Arg, Conn, args, packed};
 use super::tx::Replacement;
 use super::{Read, Result, Tx};
@@ -17,7 +17,7 @@ static TOKENS: Insert = Insert {
     tail: "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record",
 };
 
-static NEW_TOKENS: Insert = TOKENS.of_new_rows();
+static NEW_TOKENS: Insert = Insert::of_new_rows(TOKENS.into);
 
 pub(super) async fn load(
     conn: &mut Conn,

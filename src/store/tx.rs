@@ -3,18 +3,18 @@
 //! Reads see everything committed before it and none of its own writes. Dropping it writes nothing,
 //! except that the proof in its [`Wants`] stays spent.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::bulk::Insert;
-use super::cache::{Cache, Loaded, Stale};
-use super::db::{Arg, Conn, Row, records};
+use super::bulk::{Insert, Rows};
+use super::cache::{Cache, Loaded};
+use super::changes::Stale;
+use super::db::{Arg, Row, records};
 use super::writer::{Batch, Returned};
 use super::{Once, Read, Result, StoreError, attempts};
 use crate::grant::{
-    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, Ledger, Policy, Token, TokenKey,
+    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, Link, Policy, Token, TokenKey,
 };
 
 /// What a transaction will read. Anything left out still works, at the cost of its own query.
@@ -226,7 +226,7 @@ pub struct Staged {
 pub enum Replacement {
     Token(TokenKey),
     Delegation(Arc<Delegation>),
-    Ledger(DelegationId, Arc<Ledger>),
+    Ledger(Link),
     Grant(Arc<Grant>),
     /// A change to [`Grant::spare`] alone, which no row and no other cache has.
     Spare(Arc<Grant>),
@@ -237,8 +237,8 @@ impl Replacement {
     pub fn apply(self, cache: &mut Cache) -> Option<Stale> {
         let stale = match &self {
             Self::Token(key) => Some(Stale::Token(*key)),
-            Self::Delegation(node) => Some(Stale::Delegation(node.id())),
-            Self::Ledger(id, _) => Some(Stale::Delegation(*id)),
+            Self::Delegation(node) => Some(Stale::Grant(node.grant)),
+            Self::Ledger(link) => Some(Stale::Grant(link.node.grant)),
             Self::Grant(grant) => Some(Stale::Grant(grant.id)),
             Self::Spare(_) => None,
         };
@@ -246,51 +246,20 @@ impl Replacement {
             Self::Token(key) => drop(cache.tokens.remove(&key)),
             Self::Delegation(node) => {
                 if let Some(mut link) = cache.links.get_mut(&node.id()) {
-                    link.node = node;
+                    link.value.node = node;
                 }
             }
-            Self::Ledger(id, ledger) => {
-                if let Some(mut link) = cache.links.get_mut(&id) {
-                    link.ledger = ledger;
+            Self::Ledger(Link { node, ledger }) => {
+                if let Some(mut link) = cache.links.get_mut(&node.id()) {
+                    link.value.ledger = ledger;
                 }
             }
             Self::Grant(grant) | Self::Spare(grant) => {
                 if let Some(mut cached) = cache.grants.get_mut(&grant.id) {
-                    cached.0 = grant;
+                    cached.value.0 = grant;
                 }
             }
         }
         stale
-    }
-}
-
-/// Rows to insert or replace, by table. Of two with the same key, the later wins.
-#[derive(Default)]
-pub struct Rows(Vec<(&'static Insert, Vec<Arg>)>);
-
-impl Rows {
-    fn put(&mut self, table: &'static Insert, row: Vec<Arg>) {
-        self.0.push((table, row));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn merge(&mut self, later: Self) {
-        self.0.extend(later.0);
-    }
-
-    pub async fn insert(self, conn: &mut Conn) -> Result<()> {
-        let mut tables = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (table, row) in self.0 {
-            if let Some(Arg::Text(key)) = row.first() {
-                tables.entry(table).or_default().insert(key.clone(), row);
-            }
-        }
-        for (table, rows) in tables {
-            table.run(conn, rows.into_values().collect()).await?;
-        }
-        Ok(())
     }
 }

@@ -6,14 +6,18 @@
 //! whole batch is durable, and [`Store::vouch_for`] holds back a refusal just as long.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::mem::take;
 use std::time::{Duration, Instant};
 
+use foldhash::{HashMap, HashSet};
 use tokio::sync::{mpsc, oneshot};
 
-use super::cache::{self, Cache, Stale};
+use super::bulk::Rows;
+use super::cache::Cache;
+use super::changes::{self, Stale};
+use super::checkpoint::Checkpoints;
 use super::db::{Conn, PATIENCE, Pool, within};
-use super::tx::{Lease, Rows, Staged, Tx, Wants};
+use super::tx::{Lease, Staged, Tx, Wants};
 use super::{Result, Store, StoreError, attempts, gather};
 use crate::grant::{Attempt, AttemptId, TokenKey};
 
@@ -85,7 +89,7 @@ impl Writer {
 }
 
 async fn run(pool: Pool, mut cache: Cache, mut queue: mpsc::UnboundedReceiver<Option<Waiter>>) {
-    let mut kept = None;
+    let (mut kept, mut checkpoints) = (None, Checkpoints::new(pool.clone()));
     while let Some(first) = queue.recv().await {
         let mut group = vec![first];
         gather(&mut queue, &mut group, MOST_IN_BATCH).await;
@@ -110,6 +114,12 @@ async fn run(pool: Pool, mut cache: Cache, mut queue: mpsc::UnboundedReceiver<Op
                     return;
                 };
                 (cache, kept) = (batch.cache, batch.failure.is_none().then_some(batch.conn));
+                if let Some(conn) = &mut kept
+                    && let Err(error) = checkpoints.tend(conn).await
+                {
+                    tracing::warn!(%error, "cannot copy the log into the database");
+                    kept = None;
+                }
             }
             Err(error) => waiters
                 .into_iter()
@@ -200,9 +210,9 @@ impl Batch {
             conn,
             cache,
             failure: None,
-            unknown_tokens: HashSet::new(),
-            attempts: HashMap::new(),
-            slots: HashMap::new(),
+            unknown_tokens: HashSet::default(),
+            attempts: HashMap::default(),
+            slots: HashMap::default(),
             revision,
             unsent: Rows::default(),
             stale: Vec::new(),
@@ -275,22 +285,17 @@ impl Batch {
 
     /// Sends the rows that are waiting to be inserted together, so that a query will see them.
     pub async fn send(&mut self) -> Result<()> {
-        std::mem::take(&mut self.unsent)
-            .insert(&mut self.conn)
-            .await
+        take(&mut self.unsent).insert(&mut self.conn).await
     }
 
     async fn commit(&mut self) -> Result<()> {
         if !self.wrote && self.cache.spent.is_saved() {
             return self.conn.roll_back().await;
         }
-        self.send().await?;
-        if !self.stale.is_empty() {
-            let stale: HashSet<_> = self.stale.drain(..).collect();
-            cache::log(&mut self.conn, self.revision, &Vec::from_iter(stale)).await?;
-        }
-        self.cache.spent.save(&mut self.conn, self.revision).await?;
-        self.conn.commit().await?;
+        let mut rows = take(&mut self.unsent);
+        changes::log(&mut rows, self.revision, take(&mut self.stale));
+        self.cache.spent.save(&mut rows, self.revision);
+        rows.insert_and_commit(&mut self.conn).await?;
         self.cache.revision = Some(self.revision);
         Ok(())
     }

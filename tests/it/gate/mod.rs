@@ -16,3 +16,4 @@ mod receipts;
 mod refusals;
 mod reversals;
 mod status;
+mod views;

@@ -61,6 +61,7 @@ async fn turning_bearer_off_on_either_side_ends_the_tokens_at_once() {
     for side in ["tools", "desk"] {
         let world = World::with(SETUP).await;
         let held = with_bearer(&world.agent("desk")).await;
+        assert!(world.service("tools").is_active(&held).await);
         let _other = restarted(&world, &format!("true # {side}"), "false").await;
         assert!(!world.service("tools").is_active(&held).await);
         call(&held, "read").await.assert_refused("inactive_token");

@@ -252,6 +252,27 @@ async fn a_changed_document_replaces_the_copy_and_a_lost_one_stops_only_new_requ
 }
 
 #[tokio::test]
+async fn a_document_that_turns_to_dpop_ends_its_bearer_tokens() {
+    let (world, site) = start("danger_allow_bearer = true").await;
+    let agent = publish(&world, &site, PATH, json!({}));
+    let mut held = with_bearer(&agent).await;
+    publish(
+        &world,
+        &site,
+        PATH,
+        json!({"dpop_bound_access_tokens": true}),
+    );
+    // A token that outlasts the copy of the document.
+    world.advance(3500);
+    held.access = refresh_unproved(&held).await.string("access_token");
+    assert!(world.service("tools").is_active(&held).await);
+
+    world.advance(100);
+    push(&agent).await;
+    assert!(!world.service("tools").is_active(&held).await);
+}
+
+#[tokio::test]
 async fn keys_at_jwks_uri_are_guarded_and_renewed_like_the_document() {
     let (world, site) = start("").await;
     let keyed =

@@ -59,6 +59,7 @@ async fn a_stranger_chooses_neither_its_id_nor_its_terms() {
 async fn a_stranger_has_todays_ceiling_on_every_node() {
     let world = open_world("").await;
     let held = with_dpop(&stranger(&world).await).await;
+    assert!(world.service("tools").is_active(&held).await);
     let _lowered = restarted(&world, "calls = 10", "calls = 4").await;
     assert!(!world.service("tools").is_active(&held).await);
     // This node started with the old file.
