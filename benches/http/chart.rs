@@ -25,7 +25,10 @@ pub fn draw(lines: &[Line]) -> String {
         parts.push(format!(
             r#"<text x="16" y="{y}" font-weight="600">{title}, on one core</text>"#
         ));
-        for Line { server, call, busy } in group {
+        for Line {
+            server, call, busy, ..
+        } in group
+        {
             let (owner, colour) = match *server {
                 "SQLite" => ("mandated, ", "#1f6f5c"),
                 "PostgreSQL" => ("mandated, ", "#6db3a0"),

@@ -1,5 +1,6 @@
 //! The load generator: a closed loop on each connection, with every response checked.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -174,13 +175,32 @@ pub async fn during(port: u16, connections: usize, calls: &Calls, seconds: f64) 
     .await
 }
 
-/// The medians of three runs.
-pub async fn measure(port: u16, connections: usize, calls: &Calls) -> Figures {
-    let seconds = if connections == 1 { 1.0 } else { 3.0 };
+/// Makes `count` requests beforehand, so that sending them takes little of the generator's core.
+pub async fn prepared(port: u16, connections: usize, calls: &Calls, count: usize) -> Figures {
+    let stock = Rc::new(RefCell::new(Vec::from_iter((0..count).map(|_| calls()))));
+    let left = stock.clone();
+    let next: Calls = Rc::new(move || stock.borrow_mut().pop().unwrap());
+    until(
+        port,
+        connections,
+        &next,
+        Rc::new(move || left.borrow().is_empty()),
+    )
+    .await
+}
+
+/// The medians of three runs of 3 s at 64 connections.
+pub async fn measure(port: u16, calls: &Calls) -> Figures {
     let mut runs = Vec::new();
-    for _ in 0..3 {
-        runs.push(during(port, connections, calls, seconds).await);
+    for _ in 0..RUNS {
+        runs.push(during(port, 64, calls, 3.0).await);
     }
+    medians(runs)
+}
+
+pub const RUNS: usize = 3;
+
+pub fn medians(runs: Vec<Figures>) -> Figures {
     let of = |figure: fn(&Figures) -> f64| median(runs.iter().map(figure).collect());
     Figures {
         per_second: of(|r| r.per_second),

@@ -107,18 +107,8 @@ impl Installation {
         let database = match engine {
             Engine::Sqlite => format!("sqlite://{}", folder.path().join("bench.db").display()),
             Engine::Postgres => {
-                let server =
-                    std::env::var("BENCH_POSTGRES").expect("start the benchmark with benches/run");
                 let name = format!("bench_{}", uuid::Uuid::now_v7().simple());
-                let mut conn = PgConnection::connect(&format!("{server}/postgres"))
-                    .await
-                    .unwrap();
-                for sql in [format!("CREATE DATABASE {name}"), "CHECKPOINT".to_owned()] {
-                    sqlx::raw_sql(AssertSqlSafe(sql))
-                        .execute(&mut conn)
-                        .await
-                        .unwrap();
-                }
+                let server = administer(format!("CREATE DATABASE {name}")).await;
                 format!("{server}/{name}")
             }
         };
@@ -176,6 +166,13 @@ impl Installation {
         .await
     }
 
+    /// So that PostgreSQL does no work for it while the next server is measured.
+    pub async fn remove(self) {
+        if let Some((_, name)) = self.database.split_once("/bench_") {
+            administer(format!("DROP DATABASE bench_{name} WITH (FORCE)")).await;
+        }
+    }
+
     pub async fn rows(&self, table: &str) -> i64 {
         let sql = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
         if self.database.starts_with("sqlite") {
@@ -186,6 +183,21 @@ impl Installation {
             sqlx::query(sql).fetch_one(&mut conn).await.unwrap().get(0)
         }
     }
+}
+
+/// Runs a statement on the PostgreSQL server, lets it settle, and returns its URL.
+async fn administer(sql: String) -> String {
+    let server = std::env::var("BENCH_POSTGRES").expect("start the benchmark with benches/run");
+    let mut conn = PgConnection::connect(&format!("{server}/postgres"))
+        .await
+        .unwrap();
+    for sql in [sql, "CHECKPOINT".to_owned()] {
+        sqlx::raw_sql(AssertSqlSafe(sql))
+            .execute(&mut conn)
+            .await
+            .unwrap();
+    }
+    server
 }
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mandated");

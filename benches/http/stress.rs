@@ -6,81 +6,124 @@ use std::rc::Rc;
 use futures_util::future::join_all;
 
 use crate::browser::Browser;
-use crate::calls;
-use crate::load::{self, Calls, Figures};
+use crate::calls::{self, INTROSPECTION};
+use crate::compare::{PEERS, peer_calls, start_peer};
+use crate::load::{self, Calls, Figures, RUNS};
 use crate::process::{Engine, Installation};
 use crate::seed::{self, Shape, USUAL, pick};
 
+const MILLION: Shape = Shape {
+    grants: 100_000,
+    depth: 1,
+    tokens: 10,
+};
+
 pub async fn scale() {
     println!(
-        "| Engine | Data | Introspection | Refresh | Narrowing | Handoff | Gate attempt | MiB |"
+        "| Server | Data | Introspection, first 2 s | Introspection | Refresh | Narrowing | Handoff | Gate attempt | MiB |"
     );
-    println!("|---|---|--:|--:|--:|--:|--:|--:|");
+    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
     let shapes = [
-        (
-            "1,000,000 tokens over 100,000 grants",
-            Shape {
-                grants: 100_000,
-                depth: 1,
-                tokens: 10,
-            },
-        ),
+        ("Usual", USUAL),
+        ("A million tokens", MILLION),
         // The measured handoff is then the eighth.
         ("Depth 7", Shape { depth: 7, ..USUAL }),
         ("Depth 8", Shape { depth: 8, ..USUAL }),
     ];
     for engine in Engine::all() {
-        for (name, shape) in shapes
-            .into_iter()
-            .filter(|(name, _)| crate::is_wanted("BENCH_DATA", name))
-        {
-            let installation = Installation::new(engine).await;
-            let holders = seed::fill(&installation, shape).await;
-            let server = installation.serve("0").await;
-            print!("| {} | {name} |", engine.name());
-            for (call, calls) in calls::all(server.port, &holders) {
-                if shape.depth > 1 && (call == "Handoff") != (shape.depth == 7) {
-                    print!(" |");
-                    continue;
-                }
-                load::during(server.port, 64, &calls, 2.0).await;
-                print!(
-                    " {:.0} |",
-                    load::measure(server.port, 64, &calls).await.per_second
-                );
+        for (name, shape) in shapes {
+            if crate::is_wanted("BENCH_DATA", name) {
+                print!("| {} | {name} |", engine.name());
+                of_shape(engine, shape).await;
             }
-            println!(" {:.0} |", server.memory());
         }
+    }
+    let ((peer, command), (data, shape)) = (PEERS[0], shapes[1]);
+    if crate::is_wanted("BENCH_SERVER", peer) && crate::is_wanted("BENCH_DATA", data) {
+        let server = start_peer(command).await;
+        let [(_, introspect), _] = peer_calls(server.port, shape.grants * shape.tokens).await;
+        load::during(server.port, 64, &introspect, 4.0).await;
+        let rate = load::measure(server.port, &introspect).await.per_second;
+        println!(
+            "| {peer} | {data} | | {rate:.0} | | | | | {:.0} |",
+            server.memory()
+        );
     }
 }
 
-/// On a machine with two cores, the server's second is the load generator's too.
-pub async fn cores() {
-    println!("| SQLite | Introspection | Narrowing | Gate attempt |\n|---|--:|--:|--:|");
-    let second = if std::path::Path::new("/sys/devices/system/cpu/cpu2").exists() {
-        "0,2"
-    } else {
-        "0,1"
-    };
-    for (name, cores) in [("One core", "0"), ("Two cores", second)] {
-        let installation = Installation::new(Engine::Sqlite).await;
-        let holders = seed::fill(&installation, USUAL).await;
-        let server = installation.serve(cores).await;
-        print!("| {name} |");
-        for calls in [
-            calls::introspect(&holders),
-            calls::narrow(server.port, &holders),
-            calls::gate("/gate/attempts", &holders),
-        ] {
-            load::during(server.port, 64, &calls, 1.0).await;
-            print!(
-                " {:.0} |",
-                load::measure(server.port, 64, &calls).await.per_second
-            );
+async fn of_shape(engine: Engine, shape: Shape) {
+    let installation = Installation::new(engine).await;
+    let holders = seed::fill(&installation, shape).await;
+    let server = installation.serve("0").await;
+    for (call, calls) in calls::all(server.port, &holders) {
+        if shape.depth > 1 && (call == "Handoff") != (shape.depth == 7) {
+            print!("{}", if call == INTROSPECTION { " | |" } else { " |" });
+            continue;
         }
-        println!();
+        let cold = load::during(server.port, 64, &calls, 2.0).await;
+        if call == INTROSPECTION {
+            print!(" {:.0} |", cold.per_second);
+            // Until nearly every grant has been asked about.
+            load::prepared(server.port, 64, &calls, 6 * shape.grants).await;
+        }
+        print!(
+            " {:.0} |",
+            load::measure(server.port, &calls).await.per_second
+        );
     }
+    println!(" {:.0} |", server.memory());
+    drop(server);
+    installation.remove().await;
+}
 
+/// On a machine with two cores, the server's second is the load generator's too. So the requests
+/// are signed beforehand.
+pub async fn cores() {
+    let has_third = std::path::Path::new("/sys/devices/system/cpu/cpu2").exists();
+    let choices = [
+        ("One core", "0"),
+        ("Two cores", if has_third { "0,2" } else { "0,1" }),
+    ];
+    let mut runs = [Vec::new(), Vec::new()];
+    for _ in 0..RUNS {
+        for ((_, cores), runs) in choices.iter().zip(&mut runs) {
+            runs.push(on_cores(cores).await);
+        }
+    }
+    println!("| SQLite | Introspection | Refresh | Narrowing | Handoff | Gate attempt |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    for ((name, _), runs) in choices.iter().zip(runs) {
+        let rate = |call: usize| load::median(runs.iter().map(|run| run[call]).collect());
+        let cells: Vec<_> = (0..runs[0].len())
+            .map(|call| format!("{:.0}", rate(call)))
+            .collect();
+        println!("| {name} | {} |", cells.join(" | "));
+    }
+    sign_ins().await;
+}
+
+async fn on_cores(cores: &str) -> Vec<f64> {
+    let installation = Installation::new(Engine::Sqlite).await;
+    let holders = seed::fill(&installation, USUAL).await;
+    let server = installation.serve(cores).await;
+    let mut rates = Vec::new();
+    for (call, calls) in calls::all(server.port, &holders) {
+        let count = if call == INTROSPECTION {
+            300_000
+        } else {
+            30_000
+        };
+        load::during(server.port, 64, &calls, 1.0).await;
+        rates.push(
+            load::prepared(server.port, 64, &calls, count)
+                .await
+                .per_second,
+        );
+    }
+    rates
+}
+
+async fn sign_ins() {
     let installation = Installation::new(Engine::Sqlite).await;
     let holders = seed::fill(&installation, USUAL).await;
     let server = installation.serve("0").await;
