@@ -1,4 +1,5 @@
-//! Us beside the peers: each server alone on one core, at 64 connections and at 1.
+//! Us beside the peers, on one core, at 64 connections and at 1. Each server takes turns with an
+//! `oidc-provider` of its own, which is the yardstick of every target.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -13,14 +14,19 @@ use crate::process::{Engine, Installation, Process, free_port};
 use crate::seed::{self, USUAL, pick};
 use crate::{HOTELS, SECRET, chart};
 
-pub const PEERS: [(&str, &[&str]); 2] = [
-    (
-        "oidc-provider",
-        &["node", "benches/peers/oidc-provider/server.js"],
-    ),
-    ("oauth-as", &["target/peers/release/oauth-as-peer"]),
-];
+pub const YARDSTICK: Peer = (
+    "oidc-provider",
+    &["node", "benches/peers/oidc-provider/server.js"],
+);
+const OAUTH_AS: Peer = ("oauth-as", &["target/peers/release/oauth-as-peer"]);
 
+/// A name and a command.
+type Peer = (&'static str, &'static [&'static str]);
+
+const TOKEN: &str = "DPoP token";
+const WARM_UP: f64 = 4.0;
+
+/// One call of one server.
 #[derive(Clone, Copy)]
 pub struct Line {
     pub server: &'static str,
@@ -32,49 +38,31 @@ pub struct Line {
     loaded: f64,
 }
 
-/// The servers take turns, each started afresh, so that a machine's drift falls on all alike.
+/// A line, and the yardstick's for the same seconds.
+type Pair = [Line; 2];
+
 pub async fn run() {
     let mut runs = Vec::new();
     for _ in 0..RUNS {
         runs.push(each_server_once().await);
     }
-    let middle = |index: usize| {
-        let lines = || runs.iter().map(|run| run[index]);
-        Line {
-            busy: load::medians(lines().map(|line| line.busy).collect()),
-            alone: load::medians(lines().map(|line| line.alone).collect()),
-            idle: load::median(lines().map(|line| line.idle).collect()),
-            loaded: load::median(lines().map(|line| line.loaded).collect()),
-            ..runs[0][index]
-        }
-    };
-    let lines: Vec<_> = (0..runs[0].len()).map(middle).collect();
+    let rows = (0..runs[0].len()).map(|row| Vec::from_iter(runs.iter().map(|run| run[row])));
+    let rows: Vec<_> = rows.collect();
+    let mut lines = Vec::new();
 
     println!(
-        "| Server | Call | Per second | Against oidc-provider | Worst and best run | p50 ms | p99 ms | p50 ms at 1 | p99 ms at 1 |"
+        "| Server | Call | Per second | Against oidc-provider | Worst and best run | p50 ms | p99 ms | p50 ms at 1 | Against oidc-provider | p99 ms at 1 |"
     );
-    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
-    for (index, line) in lines.iter().enumerate() {
-        let Line {
-            server,
-            call,
-            busy,
-            alone,
-            ..
-        } = line;
-        let each = || runs.iter().map(|run| multiple(run, index));
-        println!(
-            "| {server} | {call} | {:.0} | {:.1}x | {:.1}-{:.1}x | {:.1} | {:.1} | {:.2} | {:.2} |",
-            busy.per_second,
-            multiple(&lines, index),
-            each().fold(f64::MAX, f64::min),
-            each().fold(0.0, f64::max),
-            busy.p50,
-            busy.p99,
-            alone.p50,
-            alone.p99,
-        );
+    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    for call in [INTROSPECTION, TOKEN] {
+        let all = runs.iter().flatten().map(|[_, yardstick]| *yardstick);
+        let own: Vec<_> = all.filter(|line| line.call == call).collect();
+        if !own.is_empty() {
+            lines.push(print(&Vec::from_iter(own.iter().map(|line| [*line; 2]))));
+        }
     }
+    lines.extend(rows.iter().map(|pairs| print(pairs)));
+
     println!("\n| Server | MiB idle | MiB after load |\n|---|--:|--:|");
     for own in lines.chunk_by(|a, b| a.server == b.server) {
         let most = own.iter().map(|line| line.loaded).fold(0.0, f64::max);
@@ -85,56 +73,106 @@ pub async fn run() {
     println!("\nThe chart is {path}");
 }
 
-/// A line's rate over that of the first server's call of the same sort.
-fn multiple(lines: &[Line], index: usize) -> f64 {
-    let reads = |line: &Line| line.call == INTROSPECTION;
-    let first = lines
-        .iter()
-        .find(|line| reads(line) == reads(&lines[index]));
-    lines[index].busy.per_second / first.unwrap().busy.per_second
+/// Prints the medians of one row's runs, and returns them.
+fn print(pairs: &[Pair]) -> Line {
+    let each = |figure: fn(&Pair) -> f64| Vec::from_iter(pairs.iter().map(figure));
+    let line = Line {
+        busy: load::medians(pairs.iter().map(|[own, _]| own.busy).collect()),
+        alone: load::medians(pairs.iter().map(|[own, _]| own.alone).collect()),
+        idle: load::median(each(|[own, _]| own.idle)),
+        loaded: load::median(each(|[own, _]| own.loaded)),
+        ..pairs[0][0]
+    };
+    let rates = each(|[own, other]| own.busy.per_second / other.busy.per_second);
+    let waits = each(|[own, other]| own.alone.p50 / other.alone.p50);
+    println!(
+        "| {} | {} | {:.0} | {:.1}x | {:.1}-{:.1}x | {:.1} | {:.1} | {:.2} | {:.2}x | {:.2} |",
+        line.server,
+        line.call,
+        line.busy.per_second,
+        load::median(rates.clone()),
+        rates.iter().copied().fold(f64::MAX, f64::min),
+        rates.iter().copied().fold(0.0, f64::max),
+        line.busy.p50,
+        line.busy.p99,
+        line.alone.p50,
+        load::median(waits),
+        line.alone.p99,
+    );
+    line
 }
 
-async fn each_server_once() -> Vec<Line> {
-    let mut lines = Vec::new();
-    for (name, command) in PEERS {
-        if crate::is_wanted("BENCH_SERVER", name) {
-            let server = start_peer(command).await;
-            let idle = server.memory();
-            let calls = peer_calls(server.port, USUAL.grants * USUAL.tokens).await;
-            lines.extend(measure(name, &server, idle, &calls).await);
-        }
+async fn each_server_once() -> Vec<Pair> {
+    let mut pairs = Vec::new();
+    if crate::is_wanted("BENCH_SERVER", OAUTH_AS.0) {
+        pairs.extend(beside_yardstick(&Running::peer(OAUTH_AS).await).await);
     }
     for engine in Engine::all() {
         let installation = Installation::new(engine).await;
         let holders = seed::fill(&installation, USUAL).await;
-        let server = installation.serve("0").await;
-        let calls = calls::all(server.port, &holders);
-        lines.extend(measure(engine.name(), &server, server.memory(), &calls).await);
-        drop(server);
+        let process = installation.serve("0").await;
+        let ours = Running {
+            name: engine.name(),
+            idle: process.memory(),
+            calls: calls::all(process.port, &holders),
+            process,
+        };
+        pairs.extend(beside_yardstick(&ours).await);
+        drop(ours);
         installation.remove().await;
     }
-    lines
+    pairs
 }
 
-async fn measure(
-    server: &'static str,
-    process: &Process,
+struct Running {
+    name: &'static str,
+    process: Process,
     idle: f64,
-    calls: &[(&'static str, Calls)],
-) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for (call, calls) in calls {
-        load::during(process.port, 64, calls, 4.0).await;
-        lines.push(Line {
-            server,
-            call,
-            busy: load::during(process.port, 64, calls, 4.0).await,
-            alone: load::during(process.port, 1, calls, 1.0).await,
-            idle,
-            loaded: process.memory(),
-        });
+    calls: Vec<(&'static str, Calls)>,
+}
+
+impl Running {
+    async fn peer((name, command): Peer) -> Self {
+        let process = start_peer(command).await;
+        Self {
+            name,
+            idle: process.memory(),
+            calls: (peer_calls(process.port, USUAL.grants * USUAL.tokens).await).into(),
+            process,
+        }
     }
-    lines
+}
+
+async fn beside_yardstick(server: &Running) -> Vec<Pair> {
+    let (yardstick, mut pairs) = (Running::peer(YARDSTICK).await, Vec::new());
+    let mut warm = None;
+    for own in &server.calls {
+        let other = &yardstick.calls[usize::from(own.0 != INTROSPECTION)];
+        let sides = [(server, own), (&yardstick, other)];
+        let targets = sides.map(|(server, (_, calls))| (server.process.port, calls));
+        let cold = if warm.replace(other.0) == Some(other.0) {
+            1
+        } else {
+            2
+        };
+        for (port, calls) in &targets[..cold] {
+            load::during(*port, 64, calls, WARM_UP).await;
+        }
+        let busy = load::in_turns(targets, 64, 4.0).await;
+        let alone = load::in_turns(targets, 1, 1.0).await;
+        pairs.push([0, 1].map(|side| {
+            let (server, (call, _)) = sides[side];
+            Line {
+                server: server.name,
+                call,
+                busy: busy[side],
+                alone: alone[side],
+                idle: server.idle,
+                loaded: server.process.memory(),
+            }
+        }));
+    }
+    pairs
 }
 
 pub async fn start_peer(command: &[&str]) -> Process {
@@ -173,5 +211,5 @@ pub async fn peer_calls(port: u16, live_tokens: usize) -> [(&'static str, Calls)
     let tokens = tokens.into_inner();
     let introspect =
         Rc::new(move || calls::introspection(pick(&tokens).as_str()).expecting("200", "CityCube"));
-    [(INTROSPECTION, introspect), ("DPoP token", issue)]
+    [(INTROSPECTION, introspect), (TOKEN, issue)]
 }

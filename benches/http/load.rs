@@ -189,16 +189,36 @@ pub async fn prepared(port: u16, connections: usize, calls: &Calls, count: usize
     .await
 }
 
-/// The medians of three runs of 3 s at 64 connections.
-pub async fn measure(port: u16, calls: &Calls) -> Figures {
-    let mut runs = Vec::new();
-    for _ in 0..RUNS {
-        runs.push(during(port, 64, calls, 3.0).await);
+/// A server's port, and what to send there.
+pub type Target<'a> = (u16, &'a Calls);
+
+/// Loads the targets in short turns, so that a machine's drift falls on all alike.
+pub async fn in_turns<const N: usize>(
+    targets: [Target<'_>; N],
+    connections: usize,
+    seconds: f64,
+) -> [Figures; N] {
+    let mut turns = [const { Vec::new() }; N];
+    for _ in 0..TURNS {
+        for ((port, calls), turns) in targets.iter().zip(&mut turns) {
+            turns.push(during(*port, connections, calls, seconds / TURNS as f64).await);
+            // So that one's last checkpoint or collection does not fall into the other's turn.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
     }
-    medians(runs)
+    turns.map(together)
+}
+
+/// The mean rate, and the median of the other figures.
+pub fn together(turns: Vec<Figures>) -> Figures {
+    Figures {
+        per_second: turns.iter().map(|turn| turn.per_second).sum::<f64>() / turns.len() as f64,
+        ..medians(turns)
+    }
 }
 
 pub const RUNS: usize = 3;
+pub const TURNS: usize = 5;
 
 pub fn medians(runs: Vec<Figures>) -> Figures {
     let of = |figure: fn(&Figures) -> f64| median(runs.iter().map(figure).collect());

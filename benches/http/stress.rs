@@ -7,9 +7,9 @@ use futures_util::future::join_all;
 
 use crate::browser::Browser;
 use crate::calls::{self, INTROSPECTION};
-use crate::compare::{PEERS, peer_calls, start_peer};
-use crate::load::{self, Calls, Figures, RUNS};
-use crate::process::{Engine, Installation};
+use crate::compare::{YARDSTICK, peer_calls, start_peer};
+use crate::load::{self, Calls, Figures, TURNS};
+use crate::process::{Engine, Installation, Process};
 use crate::seed::{self, Shape, USUAL, pick};
 
 const MILLION: Shape = Shape {
@@ -18,13 +18,37 @@ const MILLION: Shape = Shape {
     tokens: 10,
 };
 
+/// A server of ours with data of some shape, and the five calls to it.
+struct Filled {
+    server: Process,
+    calls: Vec<(&'static str, Calls)>,
+    installation: Installation,
+}
+
+impl Filled {
+    async fn start(engine: Engine, shape: Shape, cores: &str) -> Self {
+        let installation = Installation::new(engine).await;
+        let holders = seed::fill(&installation, shape).await;
+        let server = installation.serve(cores).await;
+        Self {
+            calls: calls::all(server.port, &holders),
+            server,
+            installation,
+        }
+    }
+
+    async fn stop(self) {
+        drop(self.server);
+        self.installation.remove().await;
+    }
+}
+
 pub async fn scale() {
     println!(
         "| Server | Data | Introspection, first 2 s | Introspection | Refresh | Narrowing | Handoff | Gate attempt | MiB |"
     );
     println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
     let shapes = [
-        ("Usual", USUAL),
         ("A million tokens", MILLION),
         // The measured handoff is then the eighth.
         ("Depth 7", Shape { depth: 7, ..USUAL }),
@@ -38,89 +62,72 @@ pub async fn scale() {
             }
         }
     }
-    let ((peer, command), (data, shape)) = (PEERS[0], shapes[1]);
+    let ((peer, command), (data, shape)) = (YARDSTICK, shapes[0]);
     if crate::is_wanted("BENCH_SERVER", peer) && crate::is_wanted("BENCH_DATA", data) {
         let server = start_peer(command).await;
         let [(_, introspect), _] = peer_calls(server.port, shape.grants * shape.tokens).await;
         load::during(server.port, 64, &introspect, 4.0).await;
-        let rate = load::measure(server.port, &introspect).await.per_second;
-        println!(
-            "| {peer} | {data} | | {rate:.0} | | | | | {:.0} |",
-            server.memory()
-        );
+        let [figures] = load::in_turns([(server.port, &introspect)], 64, 5.0).await;
+        let (rate, memory) = (figures.per_second, server.memory());
+        println!("| {peer} | {data} | | {rate:.0} | | | | | {memory:.0} |");
     }
 }
 
+/// Each rate, and its share of that of a server with the usual data, which it takes turns with.
 async fn of_shape(engine: Engine, shape: Shape) {
-    let installation = Installation::new(engine).await;
-    let holders = seed::fill(&installation, shape).await;
-    let server = installation.serve("0").await;
-    for (call, calls) in calls::all(server.port, &holders) {
-        if shape.depth > 1 && (call == "Handoff") != (shape.depth == 7) {
-            print!("{}", if call == INTROSPECTION { " | |" } else { " |" });
+    let shaped = Filled::start(engine, shape, "0").await;
+    let usual = Filled::start(engine, USUAL, "0").await;
+    for ((call, calls), (_, usual_calls)) in shaped.calls.iter().zip(&usual.calls) {
+        if shape.depth > 1 && (*call == "Handoff") != (shape.depth == 7) {
+            print!("{}", if *call == INTROSPECTION { " | |" } else { " |" });
             continue;
         }
-        let cold = load::during(server.port, 64, &calls, 2.0).await;
-        if call == INTROSPECTION {
+        let cold = load::during(shaped.server.port, 64, calls, 2.0).await;
+        if *call == INTROSPECTION {
             print!(" {:.0} |", cold.per_second);
             // Until nearly every grant has been asked about.
-            load::prepared(server.port, 64, &calls, 6 * shape.grants).await;
+            load::prepared(shaped.server.port, 64, calls, 6 * shape.grants).await;
         }
-        print!(
-            " {:.0} |",
-            load::measure(server.port, &calls).await.per_second
-        );
+        load::during(usual.server.port, 64, usual_calls, 1.0).await;
+        let targets = [
+            (shaped.server.port, calls),
+            (usual.server.port, usual_calls),
+        ];
+        let [own, other] = (load::in_turns(targets, 64, 5.0).await).map(|f| f.per_second);
+        print!(" {own:.0} ({:.0}%) |", 100.0 * own / other);
     }
-    println!(" {:.0} |", server.memory());
-    drop(server);
-    installation.remove().await;
+    println!(" {:.0} |", shaped.server.memory());
+    join_all([shaped.stop(), usual.stop()]).await;
 }
 
 /// On a machine with two cores, the server's second is the load generator's too. So the requests
 /// are signed beforehand.
 pub async fn cores() {
     let has_third = std::path::Path::new("/sys/devices/system/cpu/cpu2").exists();
-    let choices = [
-        ("One core", "0"),
-        ("Two cores", if has_third { "0,2" } else { "0,1" }),
+    let servers = [
+        Filled::start(Engine::Sqlite, USUAL, "0").await,
+        Filled::start(Engine::Sqlite, USUAL, if has_third { "0,2" } else { "0,1" }).await,
     ];
-    let mut runs = [Vec::new(), Vec::new()];
-    for _ in 0..RUNS {
-        for ((_, cores), runs) in choices.iter().zip(&mut runs) {
-            runs.push(on_cores(cores).await);
-        }
-    }
-    println!("| SQLite | Introspection | Refresh | Narrowing | Handoff | Gate attempt |");
-    println!("|---|--:|--:|--:|--:|--:|");
-    for ((name, _), runs) in choices.iter().zip(runs) {
-        let rate = |call: usize| load::median(runs.iter().map(|run| run[call]).collect());
-        let cells: Vec<_> = (0..runs[0].len())
-            .map(|call| format!("{:.0}", rate(call)))
-            .collect();
-        println!("| {name} | {} |", cells.join(" | "));
-    }
-    sign_ins().await;
-}
-
-async fn on_cores(cores: &str) -> Vec<f64> {
-    let installation = Installation::new(Engine::Sqlite).await;
-    let holders = seed::fill(&installation, USUAL).await;
-    let server = installation.serve(cores).await;
-    let mut rates = Vec::new();
-    for (call, calls) in calls::all(server.port, &holders) {
-        let count = if call == INTROSPECTION {
-            300_000
+    println!("| SQLite | One core | Two cores | Gain |\n|---|--:|--:|--:|");
+    for (index, (call, _)) in servers[0].calls.iter().enumerate() {
+        let count = if *call == INTROSPECTION {
+            50_000
         } else {
-            30_000
+            5_000
         };
-        load::during(server.port, 64, &calls, 1.0).await;
-        rates.push(
-            load::prepared(server.port, 64, &calls, count)
-                .await
-                .per_second,
-        );
+        let mut turns = [Vec::new(), Vec::new()];
+        for _ in 0..=2 * TURNS {
+            for (Filled { server, calls, .. }, turns) in servers.iter().zip(&mut turns) {
+                turns.push(load::prepared(server.port, 64, &calls[index].1, count).await);
+            }
+        }
+        // The first turn warms up.
+        let [one, two] = turns.map(|turns| load::together(turns[1..].into()).per_second);
+        let gain = 100.0 * (two / one - 1.0);
+        println!("| {call} | {one:.0} | {two:.0} | {gain:+.0}% |");
     }
-    rates
+    drop(servers);
+    sign_ins().await;
 }
 
 async fn sign_ins() {

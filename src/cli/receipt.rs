@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Subcommand;
+use serde_json::value::RawValue;
 
 use super::{ConfigFile, input, output};
 use crate::admin::grants;
@@ -34,6 +35,11 @@ pub enum Command {
     },
 }
 
+#[derive(serde::Deserialize)]
+struct Issued {
+    iss: serde_json::Value,
+}
+
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
@@ -62,11 +68,13 @@ impl Command {
                         .await
                         .context("name a saved copy of the server's /jwks with --jwks")?,
                 };
-                let receipt: serde_json::Value =
+                let receipt: Box<RawValue> =
                     jose::verify(&input::text(&receipt)?, &keys, Some(RECEIPT_TYPE))
                         .context("the receipt is not valid")?;
-                output::pretty(&receipt)?;
-                let issuer = &receipt["iss"];
+                // A receipt can be tens of megabytes, so it is laid out with no tree in between.
+                let mut text = serde_json::Deserializer::from_str(receipt.get());
+                output::pretty(&serde_transcode::Transcoder::new(&mut text))?;
+                let Issued { iss: issuer } = serde_json::from_str(receipt.get())?;
                 output::note(format!(
                     "The signature is valid. The receipt names {issuer} as its issuer."
                 ));

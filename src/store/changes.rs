@@ -26,9 +26,10 @@ pub enum Stale {
 const MOST_CHANGES: usize = 4096;
 
 /// The horizon is read again in the same statement, as the log may have been cut meanwhile.
+/// SQLite compiles a statement anew at each run if its limit is a bare parameter.
 pub async fn after(conn: &mut Conn, seen: i64) -> Result<Vec<Stale>> {
     let sql = r#"SELECT '["everything"]' FROM state WHERE id = 1 AND horizon > $1
-                 UNION ALL SELECT stale FROM changes WHERE revision > $1 LIMIT $2"#;
+                 UNION ALL SELECT stale FROM changes WHERE revision > $1 LIMIT $2 + 0"#;
     let rows = conn.fetch(sql, args![seen, MOST_CHANGES as i64]).await?;
     if rows.len() == MOST_CHANGES {
         return Ok(vec![Stale::Everything]);

@@ -86,8 +86,9 @@ impl Spent {
             self.read_through = 0;
         }
         while self.read_through < revision - 1 {
+            // The `+ 0` is as in `changes::after`.
             let sql = "SELECT revision, digests FROM proofs
-                       WHERE revision > $1 AND expires_at > $2 ORDER BY revision LIMIT $3";
+                       WHERE revision > $1 AND expires_at > $2 ORDER BY revision LIMIT $3 + 0";
             let rows = conn
                 .fetch(sql, args![self.read_through, at.now, ROWS_AT_ONCE as i64])
                 .await?;
