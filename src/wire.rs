@@ -521,22 +521,9 @@ impl Reason {
 
 /// The facts that the gate checked, as the JSON object that it stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct CheckedFacts(Arc<RawValue>);
+pub struct CheckedFacts(pub(crate) Arc<RawValue>);
 
 impl CheckedFacts {
-    /// From each fact's name and value.
-    #[cfg(feature = "server")]
-    pub(crate) fn of(facts: &[(&str, Box<RawValue>)]) -> Self {
-        struct Object<'a>(&'a [(&'a str, Box<RawValue>)]);
-        impl Serialize for Object<'_> {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
-            }
-        }
-        let text = serde_json::value::to_raw_value(&Object(facts));
-        Self(text.expect("its keys are text").into())
-    }
-
     /// The facts by name.
     pub fn to_map(&self) -> Map<String, Value> {
         serde_json::from_str(self.0.get()).unwrap_or_default()

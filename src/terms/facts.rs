@@ -10,7 +10,6 @@ use super::{
     money::Money,
     reader::Reader,
     scalar::{Domain, Scalar, ValueType},
-    written::Written,
 };
 use crate::wire::{CheckedFacts, Reason, ReasonCode};
 
@@ -22,8 +21,9 @@ pub(super) struct Facts<'a> {
     stated: &'a Map<String, Value>,
     /// The term that reasons are recorded against.
     pub term: &'a str,
-    /// The facts that were read, normalised.
-    used: Vec<(&'a str, Box<RawValue>)>,
+    /// The facts that were read, and those as the members of a JSON object, normalised.
+    used: Vec<&'a str>,
+    written: Vec<u8>,
     pub reasons: Vec<Reason>,
     refused: Vec<String>,
     reader: Reader,
@@ -35,6 +35,7 @@ impl<'a> Facts<'a> {
             stated,
             term: "",
             used: Vec::with_capacity(16),
+            written: Vec::with_capacity(1024),
             reasons: Vec::new(),
             refused: Vec::new(),
             reader: Reader::default(),
@@ -43,13 +44,14 @@ impl<'a> Facts<'a> {
 
     /// The facts that were read, normalised.
     pub fn used(&self) -> CheckedFacts {
-        CheckedFacts::of(&self.used)
+        let members = str::from_utf8(&self.written).expect("JSON is UTF-8");
+        let object = RawValue::from_string(["{", members, "}"].concat());
+        CheckedFacts(object.expect("these are members").into())
     }
 
     /// One of them.
     pub fn as_used(&self, name: &str) -> Option<Value> {
-        let (_, value) = self.used.iter().find(|(used, _)| *used == name)?;
-        Some(value.json())
+        self.used().to_map().swap_remove(name)
     }
 
     /// `null` and `[]` state nothing. Every element of `[]` would fit any bound.
@@ -126,8 +128,8 @@ impl<'a> Facts<'a> {
             .under(name, |reader| read(reader, &value.into()))
         {
             Some(fact) => {
-                if self.used.iter().all(|(used, _)| used != name) {
-                    self.used.push((name, fact.text()));
+                if !self.used.contains(&name.as_str()) {
+                    self.write(name, &fact).expect("facts are plain JSON");
                 }
                 Some(fact)
             }
@@ -138,6 +140,16 @@ impl<'a> Facts<'a> {
                 self.refuse(name, ReasonCode::InconsistentFacts, message)
             }
         }
+    }
+
+    fn write(&mut self, name: &'a str, fact: &impl Serialize) -> serde_json::Result<()> {
+        if !self.used.is_empty() {
+            self.written.push(b',');
+        }
+        self.used.push(name);
+        serde_json::to_writer(&mut self.written, name)?;
+        self.written.push(b':');
+        serde_json::to_writer(&mut self.written, fact)
     }
 
     fn refuse<T>(&mut self, name: &str, code: ReasonCode, message: String) -> Option<T> {

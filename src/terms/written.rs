@@ -20,7 +20,7 @@ impl<T: Serialize> Written for T {
     }
 
     fn text(&self) -> Box<RawValue> {
-        serde_json::value::to_raw_value(self).expect("entries and facts are plain JSON")
+        serde_json::value::to_raw_value(self).expect("entries are plain JSON")
     }
 }
 
@@ -94,7 +94,10 @@ impl Serialize for Helpers<'_> {
 impl Serialize for Setting {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.bound() {
-            Some(bound) => bound.text().serialize(serializer),
+            Some(bound) => match bound.scalar() {
+                Some(scalar) => scalar.serialize(serializer),
+                None => bound.text().serialize(serializer),
+            },
             None => serializer.serialize_str(ANY),
         }
     }
