@@ -149,6 +149,7 @@ fn grant(
         created_at: now,
         delegations,
         spare: 0,
+        full: None,
         scope: None,
         bearer: false,
     });

@@ -383,6 +383,7 @@ fn create(
         created_at: now,
         delegations: 0,
         spare: 0,
+        full: None,
         scope: request.scope.clone(),
         bearer: request.bearer,
     };

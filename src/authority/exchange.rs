@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::issue::{self, Asked, Issued, Subject, nothing_left, proof_required};
-use super::{begin, keep, token_and_chain};
+use super::{begin, keep, room, token_and_chain};
 use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::token::{Binding, Minted, Presented};
@@ -89,7 +89,7 @@ pub async fn hand_off(
         key: to.key,
         ..child
     };
-    let offered = issue::add_child(app, &mut tx, &chain, child, now).await?;
+    let offered = room::add_child(&app.config.limits, &mut tx, &chain, child, now).await?;
     keep(&mut tx, &chain);
     let token = Token {
         client: asked.agent.id().to_owned(),

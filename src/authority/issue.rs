@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::begin;
+use super::{begin, room};
 use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Error, Result};
@@ -21,7 +21,7 @@ use crate::grant::{
 };
 use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
-use crate::store::{Read, Tx, delegations};
+use crate::store::{Read, Tx};
 use crate::terms::{self, Entry, Requested};
 use crate::wire::Refused;
 
@@ -157,7 +157,7 @@ pub(super) async fn access_token(
             key: asked.key(),
             ..chain.leaf().narrowed(own, expires_at, now)
         };
-        holder = Cow::Owned(add_child(app, tx, chain, child, now).await?);
+        holder = Cow::Owned(room::add_child(&app.config.limits, tx, chain, child, now).await?);
     }
 
     let token = Token {
@@ -252,50 +252,6 @@ pub(super) fn draft(
         expires_at,
         rotated: false,
     }
-}
-
-/// So that most new delegations need not write their grant's row.
-const COUNT_AHEAD: u64 = 32;
-
-/// Adds a child under the leaf of `chain`, within the limits on a tree's size.
-pub(super) async fn add_child(
-    app: &App,
-    tx: &mut Tx,
-    chain: &Chain,
-    child: Delegation,
-    now: Timestamp,
-) -> Result<Chain> {
-    let limits = &app.config.limits;
-    let refuse = |what: String| {
-        Err(Code::InvalidRequest.because(format!("this would pass the limit of {what}")))
-    };
-    if child.path.ids().len() > limits.chain_nodes {
-        return refuse(format!("{} nodes in a chain", limits.chain_nodes));
-    }
-    if child.actors.len() > limits.hops as usize + 1 {
-        return refuse(format!("{} hops in a chain", limits.hops));
-    }
-    let most = limits.delegations_per_grant;
-    if chain.grant.spare > 0 {
-        tx.take_spare(&chain.grant);
-    } else {
-        let mut live = chain.grant.delegations;
-        if live >= most {
-            live = delegations::count_live_below(tx, &chain.root().node.path, now).await?;
-        }
-        let step = most.saturating_sub(live).min(COUNT_AHEAD);
-        if step == 0 {
-            return refuse(format!("{most} live delegations in a grant"));
-        }
-        let (delegations, spare) = (live + step, step - 1);
-        tx.update_grant(Arc::new(Grant {
-            delegations,
-            spare,
-            ..Grant::clone(&chain.grant)
-        }));
-    }
-    tx.insert_delegation(&child);
-    Ok(chain.extended(child))
 }
 
 pub(super) fn audience<'a>(policy: &'a Policy, resource: &str) -> Result<&'a Arc<Service>> {

@@ -12,6 +12,7 @@ pub mod people;
 pub mod redeem;
 pub mod registry;
 pub mod restore;
+mod room;
 pub mod settle;
 pub mod status;
 pub mod strangers;

@@ -27,12 +27,14 @@ pub async fn branch(
         .await?
         .filter(|chain| owner.is_none_or(|owner| owner == chain.grant.person));
     let chain = chain.ok_or_else(|| not_found("delegation"))?;
-    let nodes = mark(&mut tx, &chain, cause, now).await?;
+    mark(&mut tx, &chain, cause, now).await?;
     tx.commit().await?;
 
-    // No attempt can join the branch now, so this need not hold up other writes.
-    let effects =
-        attempts::standing_in_branch(&mut app.store.read().await?, &chain.leaf().path).await?;
+    // Nothing can join the branch now, so this need not hold up other writes.
+    let (mut db, top) = (app.store.read().await?, &chain.leaf().path);
+    let stopped = delegations::ids_in_branch(&mut db, top).await?;
+    let effects = attempts::standing_in_branch(&mut db, top).await?;
+    drop(db);
     off_thread(move || {
         let effects = effects
             .parse()?
@@ -40,12 +42,8 @@ pub async fn branch(
             .map(|attempt| attempt.shown(now));
         let (completed, in_flight) =
             effects.partition(|attempt| attempt.state == AttemptState::Confirmed);
-        let stopped = nodes
-            .iter()
-            .map(|node| node.path.last().to_string())
-            .collect();
         Ok(Withdrawal {
-            stopped,
+            stopped: stopped.iter().map(DelegationId::to_string).collect(),
             in_flight,
             completed,
         })
@@ -67,19 +65,13 @@ pub async fn everything(app: &App, person: PersonId, cause: Cause) -> Result<()>
     Ok(tx.commit().await?)
 }
 
-/// Marks the branch under the leaf of `chain`, and returns it.
-pub(super) async fn mark(
-    tx: &mut Tx,
-    chain: &Chain,
-    cause: Cause,
-    now: Timestamp,
-) -> Result<Vec<Outline>> {
-    let nodes = delegations::outline(tx, &chain.leaf().path, now).await?;
-    if nodes.iter().any(|node| node.standing) {
-        tx.withdraw(chain.grant.id, &nodes, Withdrawn { at: now, cause });
+/// Marks the branch under the leaf of `chain`, unless that is done.
+pub(super) async fn mark(tx: &mut Tx, chain: &Chain, cause: Cause, now: Timestamp) -> Result<()> {
+    let how = Withdrawn { at: now, cause };
+    if chain.leaf().withdrawn.is_none() && tx.withdraw_branch(chain.leaf(), how).await? {
         tx.record(Event::about(EventKind::Withdrawn, chain, now).detail(cause));
     }
-    Ok(nodes)
+    Ok(())
 }
 
 /// RFC 7009. An unknown token is no error: what the caller wanted is already so.

@@ -44,12 +44,15 @@ pub struct Grant {
     pub root: DelegationId,
     pub version: u32,
     pub created_at: Timestamp,
-    /// Never less than the number of live delegations below the root. It grows in steps, ahead of
-    /// need, and is counted afresh when it reaches the limit.
+    /// Never less than what is used of the limit on delegations. It grows in steps, ahead of need,
+    /// and is counted afresh when it reaches the limit.
     pub delegations: u64,
     /// What this process has left of the last step. Forgetting it only leaves the count too high.
     #[serde(skip)]
     pub spare: u64,
+    /// The second in which this process last found no room for a delegation, and under which limit.
+    #[serde(skip)]
+    pub full: Option<(i64, String)>,
     /// The scope that the request named, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,

@@ -170,13 +170,22 @@ pub async fn children(db: &mut impl Read, parent: &Path) -> Result<Vec<Link>> {
     Links(db.fetch(sql, range(parent)).await?).parse(db.policy())
 }
 
-pub async fn count_live_below(db: &mut impl Read, top: &Path, now: Timestamp) -> Result<u64> {
-    let sql = "SELECT COUNT(*) FROM delegations
-               WHERE path > $1 AND path < $2 AND withdrawn IS NULL AND live_until > $3";
+/// How many descendants of `top` are live, and how many there are in all.
+pub async fn count_below(db: &mut impl Read, top: &Path, now: Timestamp) -> Result<(u64, u64)> {
+    let sql = "SELECT COUNT(*) FILTER (WHERE withdrawn IS NULL AND live_until > $3), COUNT(*)
+               FROM delegations WHERE path > $1 AND path < $2";
     let rows = db.fetch(sql, [range(top), args![now]].concat()).await?;
-    rows.first()
-        .map_or(Ok(0), |row| row.int(0))
-        .map(i64::unsigned_abs)
+    let row = rows.first().ok_or_else(|| corrupt("a count is missing"))?;
+    Ok((row.int(0)?.unsigned_abs(), row.int(1)?.unsigned_abs()))
+}
+
+/// `top` and its descendants, sorted by path.
+pub async fn ids_in_branch(db: &mut impl Read, top: &Path) -> Result<Vec<DelegationId>> {
+    let sql = "SELECT path FROM delegations WHERE path >= $1 AND path < $2 ORDER BY path";
+    let rows = db.fetch(sql, range(top)).await?;
+    rows.iter()
+        .map(|row| Ok(row.parsed::<Path>(0)?.last()))
+        .collect()
 }
 
 /// Where a delegation is in its tree, without its entries.
@@ -267,6 +276,28 @@ impl Tx {
             self.execute(MARK, vec![Arg::list(&ids), Arg::json(&how)]);
             self.invalidate(Stale::Grant(grant));
         }
+    }
+
+    /// The same for all of the branch under `top`. Returns whether any of it was standing.
+    pub async fn withdraw_branch(&mut self, top: &Delegation, how: Withdrawn) -> Result<bool> {
+        macro_rules! of_standing {
+            ($head:literal, $tail:literal) => {
+                concat!(
+                    $head,
+                    " WHERE path >= $1 AND path < $2 AND withdrawn IS NULL AND live_until > $3 ",
+                    $tail
+                )
+            };
+        }
+        let branch = [range(&top.path), args![how.at.plus(-SKEW)]].concat();
+        let any = of_standing!("SELECT id FROM delegations", "LIMIT 1");
+        let was_standing = !self.fetch(any, branch.clone()).await?.is_empty();
+        if was_standing {
+            let mark = of_standing!("UPDATE delegations SET withdrawn = $4", "");
+            self.execute(mark, [branch, vec![Arg::json(&how)]].concat());
+            self.invalidate(Stale::Grant(top.grant));
+        }
+        Ok(was_standing)
     }
 
     /// Withdraws every delegation that `agent` holds or lies above.

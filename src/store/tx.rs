@@ -14,7 +14,8 @@ use super::db::{Arg, Row, records};
 use super::writer::{Batch, Returned};
 use super::{Once, Read, Result, StoreError, attempts};
 use crate::grant::{
-    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, Link, Policy, Token, TokenKey,
+    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, GrantId, Link, Policy, Token,
+    TokenKey,
 };
 
 /// What a transaction will read. Anything left out still works, at the cost of its own query.
@@ -101,6 +102,14 @@ impl Tx {
                     .await?,
             )?
             .pop()),
+        }
+    }
+
+    /// Sets [`Grant::full`]. It is only ever in memory, and is kept though the transaction is dropped.
+    pub fn note_full(&mut self, grant: GrantId, second: i64, limit: String) {
+        let batch = self.lease.as_mut().and_then(|lease| lease.batch.as_mut());
+        if let Some(mut cached) = batch.and_then(|batch| batch.cache.grants.get_mut(&grant)) {
+            Arc::make_mut(&mut cached.value.0).full = Some((second, limit));
         }
     }
 

@@ -164,6 +164,38 @@ async fn a_grant_has_only_so_many_live_delegations() {
 }
 
 #[tokio::test]
+async fn a_full_grant_has_room_again_once_a_delegation_expires() {
+    let world = World::with("[limits]\ndelegations_per_grant = 1").await;
+    let root = world.approve(hotel(json!({}))).await;
+    let same = json!([{"type": "hotel_booking"}]);
+    root.try_narrow(&same).await.expect(200);
+    assert_names(&root.try_narrow(&same).await, 400, "1 live delegations");
+
+    world.advance(301);
+    let root = root.refreshed(&[]).await;
+    root.try_narrow(&same).await.expect(200);
+}
+
+#[tokio::test]
+async fn ended_delegations_cannot_grow_a_grant_without_bound() {
+    let world = World::with("[limits]\ndelegations_per_grant = 3").await;
+    let (root, other) = (
+        world.approve(hotel(json!({}))).await,
+        world.another_node().await,
+    );
+    for turn in 0..30 {
+        let parent = root.on([&world, &other][turn % 4 / 3]);
+        let child = parent.hand_off("booker", json!({})).await;
+        child.withdraw().await.expect(200);
+    }
+    let refused = root.try_narrow(&json!([{"type": "hotel_booking"}])).await;
+    assert_names(&refused, 400, "30 delegations in a grant");
+
+    let withdrawal = root.withdraw().await.expect(200);
+    assert_eq!(withdrawal["stopped"].as_array().unwrap().len(), 31);
+}
+
+#[tokio::test]
 async fn a_grant_has_only_so_many_attempts_and_repeated_refusals_are_one_row() {
     let (process, root) = capped("[limits]\nattempts_per_grant = 10").await;
     let (hotels, search) = (process.world.hotels(), booking(json!({"action": "search"})));
