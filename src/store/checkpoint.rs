@@ -52,10 +52,11 @@ impl Checkpoints {
     }
 }
 
+/// The second pass takes what was added during the first, and so leaves the writer little.
 async fn copy(pool: Pool) -> Result<()> {
-    pool.acquire()
-        .await?
-        .fetch(COPY, Vec::new())
-        .await
-        .map(drop)
+    let mut conn = pool.acquire().await?;
+    for _ in 0..2 {
+        conn.fetch(COPY, Vec::new()).await?;
+    }
+    Ok(())
 }
