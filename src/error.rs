@@ -101,7 +101,9 @@ impl Error {
 impl From<StoreError> for Error {
     /// Fails closed, and never with `invalid_grant`, on which clients throw their tokens away.
     fn from(cause: StoreError) -> Self {
-        tracing::error!(cause = cause.to_string(), "the store failed");
+        if !matches!(cause, StoreError::Outdated) {
+            tracing::error!(cause = cause.to_string(), "the store failed");
+        }
         Code::TemporarilyUnavailable.because("the database is unavailable; try again shortly")
     }
 }

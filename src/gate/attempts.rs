@@ -38,22 +38,22 @@ const LARGEST_PAGE: u32 = 1000;
 )]
 pub async fn create(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let service = client::service(&app, &head.headers, target(&head)).await?;
-    let request: GateRequest = web::json_body(&app, body).await?;
-    if request
-        .idempotency_key
-        .as_ref()
-        .is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len()))
-    {
-        return Err(invalid(format!("`idempotency_key` has 1 to {LONGEST_KEY} bytes")).into());
-    }
-    Ok(
-        match attempt::attempt(&app, &service, token(&request)?, &request).await? {
-            Answer::Admitted(admitted) => web::json(StatusCode::CREATED, &admitted),
-            Answer::Refused(refusal) => web::json(StatusCode::FORBIDDEN, &refusal),
-            Answer::Repeated(repeated) => web::json(StatusCode::CONFLICT, &repeated),
-        },
-    )
+    let (app, body) = (&*app, &web::body(&app, body).await?);
+    let answer = client::writing_service(app, &head.headers, target(&head), |service| async move {
+        let request: GateRequest = web::parse_json(body)?;
+        let key = request.idempotency_key.as_ref();
+        if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+            return Err(invalid(format!(
+                "`idempotency_key` has 1 to {LONGEST_KEY} bytes"
+            )));
+        }
+        attempt::attempt(app, &service, token(&request)?, &request).await
+    });
+    Ok(match answer.await? {
+        Answer::Admitted(admitted) => web::json(StatusCode::CREATED, &admitted),
+        Answer::Refused(refusal) => web::json(StatusCode::FORBIDDEN, &refusal),
+        Answer::Repeated(repeated) => web::json(StatusCode::CONFLICT, &repeated),
+    })
 }
 
 /// Ask what the gate would say, spending nothing.
@@ -118,13 +118,14 @@ pub async fn check(app: State, request: Request) -> Result {
 )]
 pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let service = client::service(&app, &head.headers, target(&head)).await?;
-    let outcome = web::json_body(&app, body).await?;
-    let id = id.parse().map_err(|_| not_found("attempt"))?;
-    Ok(web::json(
-        StatusCode::OK,
-        &settle::report(&app, id, service.id(), outcome).await?,
-    ))
+    let (app, id, body) = (&*app, &id, &web::body(&app, body).await?);
+    let settled =
+        client::writing_service(app, &head.headers, target(&head), |service| async move {
+            let outcome = web::parse_json(body)?;
+            let id = id.parse().map_err(|_| not_found("attempt"))?;
+            settle::report(app, id, service.id(), outcome).await
+        });
+    Ok(web::json(StatusCode::OK, &settled.await?))
 }
 
 /// List the attempts that this service has yet to settle.

@@ -195,7 +195,7 @@ pub struct StrangerTerms {
 }
 
 /// An agent or a service. They share one space of ids, because both authenticate as OAuth clients.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Client {
     Agent(Arc<Agent>),
@@ -227,7 +227,7 @@ impl Client {
 }
 
 /// What agents and services have in common.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
     pub id: String,
     pub name: String,
@@ -240,7 +240,7 @@ pub struct Registration {
 }
 
 /// An OAuth client that acts for people.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub registration: Registration,
     pub redirect_uris: Vec<String>,
@@ -269,7 +269,7 @@ impl Agent {
 }
 
 /// A resource server.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Service {
     pub registration: Registration,
     /// The audience of its tokens, and its name in an entry's `locations`.
@@ -297,7 +297,7 @@ pub enum TokenFormat {
 }
 
 /// How a client proves who it is.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Credential {
     /// A public agent. It has only its DPoP key.
@@ -307,7 +307,7 @@ pub enum Credential {
     Keys(KeySet),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClientSecret {
     pub digest: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

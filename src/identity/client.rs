@@ -38,6 +38,15 @@ pub enum Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
+    /// Whom it names. A token names nobody until it is looked up.
+    fn id(&self) -> Option<&str> {
+        match self {
+            Self::Secret { id, .. } | Self::Assertion { id, .. } => Some(id),
+            Self::Id(id) => Some(id),
+            Self::Token(_) | Self::Nobody => None,
+        }
+    }
+
     /// From the `Authorization` header alone, as the JSON APIs take it. Any token but a
     /// client-credentials token says nothing about who the caller is.
     pub fn from_headers(headers: &'a HeaderMap) -> Result<Self> {
@@ -128,7 +137,8 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// The enabled client that a claim proves, under a `policy` that was read after the request arrived.
+/// The enabled client that a claim proves, under a `policy` that was read after the request arrived
+/// or comes from [`presuming`].
 pub async fn authenticate(
     app: &App,
     policy: &Policy,
@@ -138,12 +148,10 @@ pub async fn authenticate(
     now: Timestamp,
 ) -> Result<Client> {
     let wrong = || failed("the client is unknown or disabled, or its credentials are wrong");
-    let id = match claim {
-        Claim::Secret { id, .. } | Claim::Assertion { id, .. } => id.as_str(),
-        Claim::Id(id) => id,
-        Claim::Token(text) => return Box::pin(by_token(app, text, headers, target, now)).await,
-        Claim::Nobody => return Err(failed("send the client's credentials")),
-    };
+    if let Claim::Token(text) = claim {
+        return Box::pin(by_token(app, text, headers, target, now)).await;
+    }
+    let id = (claim.id()).ok_or_else(|| failed("send the client's credentials"))?;
     let client = policy.client(id).ok_or_else(wrong)?;
     match (claim, &client.registration().credential) {
         (Claim::Id(_), Credential::None) => return Ok(client.clone()),
@@ -222,6 +230,29 @@ async fn by_token(
     Ok(client)
 }
 
+/// Runs `work`, which authenticates `claim` and then writes, under the policy as it was last seen.
+///
+/// If the client has changed since, nothing is written or spent, and `work` runs again under the
+/// present policy. So it may use that policy for the client alone.
+pub async fn presuming<T, F: Future<Output = Result<T>>>(
+    app: &App,
+    claim: &Claim<'_>,
+    work: impl Fn(Arc<Policy>) -> F,
+) -> Result<T> {
+    let presumed = app.store.presume(claim.id());
+    let outcome = presumed.during(work(presumed.policy.clone())).await;
+    match (presumed.verdict(), &outcome) {
+        (Some(true), _) => return outcome,
+        (None, Err(error)) if error.code == Code::TemporarilyUnavailable => return outcome,
+        _ => {}
+    }
+    let present = app.store.policy().await?;
+    if presumed.holds_under(&present) {
+        return outcome;
+    }
+    Box::pin(work(present)).await
+}
+
 /// The client of an OAuth endpoint that takes the token endpoint's methods.
 pub async fn of_form(
     app: &App,
@@ -230,24 +261,56 @@ pub async fn of_form(
     now: Timestamp,
 ) -> Result<(Arc<Policy>, Client)> {
     let claim = Claim::from_request(headers, form)?;
+    let policy = app.store.policy().await?;
+    let client = of_claim(app, &policy, &claim, headers, form, now).await?;
+    Ok((policy, client))
+}
+
+/// The same, under a given policy.
+pub async fn of_claim(
+    app: &App,
+    policy: &Policy,
+    claim: &Claim<'_>,
+    headers: &HeaderMap,
+    form: &Form,
+    now: Timestamp,
+) -> Result<Client> {
     if let Claim::Token(_) = claim {
         return Err(failed(
             "this endpoint takes the client's own credentials, not a token",
         ));
     }
-    let policy = app.store.policy().await?;
-    let client = authenticate(app, &policy, &claim, headers, Target::post(""), now).await?;
+    let client = authenticate(app, policy, claim, headers, Target::post(""), now).await?;
     if let Claim::Id(_) = claim {
         super::rate::public_agent(app, form).await?;
     }
-    Ok((policy, client))
+    Ok(client)
 }
 
 /// The service that calls a JSON API.
 pub async fn service(app: &App, headers: &HeaderMap, target: Target<'_>) -> Result<Arc<Service>> {
     let claim = Claim::from_headers(headers)?;
     let policy = app.store.policy().await?;
-    match authenticate(app, &policy, &claim, headers, target, app.clock.now()).await? {
+    as_service(authenticate(app, &policy, &claim, headers, target, app.clock.now()).await?)
+}
+
+/// Runs `work`, which writes, for that service. See [`presuming`].
+pub async fn writing_service<T, F: Future<Output = Result<T>>>(
+    app: &App,
+    headers: &HeaderMap,
+    target: Target<'_>,
+    work: impl Fn(Arc<Service>) -> F,
+) -> Result<T> {
+    let (claim, work) = (&Claim::from_headers(headers)?, &work);
+    presuming(app, claim, |policy| async move {
+        let client = authenticate(app, &policy, claim, headers, target, app.clock.now()).await?;
+        work(as_service(client)?).await
+    })
+    .await
+}
+
+fn as_service(client: Client) -> Result<Arc<Service>> {
+    match client {
         Client::Service(service) => Ok(service),
         Client::Agent(_) => Err(failed("only a service may call this")),
     }

@@ -26,6 +26,12 @@ struct Imported {
     parsed: ParsedPublicKey,
 }
 
+impl PartialEq for PublicKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.jwk == other.0.jwk
+    }
+}
+
 /// Why a JWK cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum KeyError {
@@ -120,7 +126,7 @@ impl fmt::Debug for PublicKey {
 const UNCOMPRESSED: u8 = 4;
 
 /// A JWK as it was written, not yet checked.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Jwk {
     kty: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -246,7 +252,7 @@ fn member<'a>(
 ///
 /// Keys for other algorithms or for encryption are passed over (RFC 7517 §5), unless the set has
 /// no others. A private or broken key refuses the whole set.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct KeySet {
     pub keys: Vec<PublicKey>,
 }

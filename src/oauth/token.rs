@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use jiff::Timestamp;
 
@@ -42,31 +42,45 @@ pub async fn handle(
     {
         return Err(Code::InvalidRequest.because("a secret must never be in the URL"));
     }
+    let (app, headers, form) = (&*app, &head.headers, &form);
+    let claim = &Claim::from_request(headers, form)?;
     if app.config.strangers.is_some()
-        && let Claim::Assertion { id, .. } = Claim::from_request(&head.headers, &form)?
+        && let Claim::Assertion { id, .. } = claim
     {
-        stranger::renew_keys(&app, &id, source).await?;
+        stranger::renew_keys(app, id, source).await?;
     }
-    let (_, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let issued = client::presuming(app, claim, |policy| async move {
+        let client = client::of_claim(app, &policy, claim, headers, form, now).await?;
+        grant(app, client, headers, form, now).await
+    });
+    Ok(web::json(StatusCode::OK, &issued.await?))
+}
+
+async fn grant(
+    app: &App,
+    client: Client,
+    headers: &HeaderMap,
+    form: &Form,
+    now: Timestamp,
+) -> Result<Issued> {
     let grant_type = form.require("grant_type")?;
     if !GRANT_TYPES.contains(&grant_type) {
         return Err(
             Code::UnsupportedGrantType.because(format!("use one of {}", GRANT_TYPES.join(", ")))
         );
     }
-    let proof = proof::verified(&app, &head.headers, Target::post(TOKEN), None, now)?;
+    let proof = proof::verified(app, headers, Target::post(TOKEN), None, now)?;
     let mut resources = form.all("resource");
     let resource = resources.next();
     if resources.any(|other| Some(other) != resource) {
         return Err(Code::InvalidTarget.because("a token is for one service; send one `resource`"));
     }
     if grant_type == "client_credentials" {
-        let issued = client_credentials(&app, &client, &form, resource, proof, now).await?;
-        return Ok(web::json(StatusCode::OK, &issued));
+        return client_credentials(app, &client, form, resource, proof, now).await;
     }
 
     let agent = client::as_agent(client)?;
-    let (scope, details) = (form.get("scope")?, ask::details(&app, &form)?);
+    let (scope, details) = (form.get("scope")?, ask::details(app, form)?);
     let asked = Asked {
         agent: &agent,
         proof: proof.as_ref(),
@@ -76,7 +90,7 @@ pub async fn handle(
         now,
     };
     // Boxed, so that a request carries the state of its own grant type and not of all.
-    let issued = match grant_type {
+    match grant_type {
         "authorization_code" => {
             let (verifier, redirect_uri) = (form.get("code_verifier")?, form.get("redirect_uri")?);
             // RFC 6749 §4.1.3: required if the request had it, which under FAPI it always has.
@@ -88,32 +102,31 @@ pub async fn handle(
                 verifier,
                 redirect_uri,
             };
-            Box::pin(redeem::code(&app, asked, sent)).await?
+            Box::pin(redeem::code(app, asked, sent)).await
         }
         "refresh_token" => {
-            Box::pin(redeem::refresh(&app, asked, form.require("refresh_token")?)).await?
+            Box::pin(redeem::refresh(app, asked, form.require("refresh_token")?)).await
         }
         wire::DEVICE_CODE => {
             Box::pin(redeem::poll(
-                &app,
+                app,
                 asked,
                 Polled::Device,
                 form.require("device_code")?,
             ))
-            .await?
+            .await
         }
         wire::CIBA => {
             Box::pin(redeem::poll(
-                &app,
+                app,
                 asked,
                 Polled::Ciba,
                 form.require("auth_req_id")?,
             ))
-            .await?
+            .await
         }
-        _ => Box::pin(exchange::grant(&app, asked, &form)).await?,
-    };
-    Ok(web::json(StatusCode::OK, &issued))
+        _ => Box::pin(exchange::grant(app, asked, form)).await,
+    }
 }
 
 /// A client's token for this server's own APIs. Authority over anything else comes only from a person.

@@ -24,6 +24,7 @@ pub mod events;
 pub mod files;
 pub mod grants;
 pub mod people;
+mod presumed;
 mod proofs;
 mod reader;
 pub mod registry;
@@ -41,9 +42,11 @@ mod writer;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
 
 pub use connect::Location;
 pub use db::{Arg, Conn, Row};
+pub use presumed::Presumed;
 pub use proofs::Once;
 pub use reader::{Standing, Viewed};
 pub use tx::{Tx, Wants};
@@ -67,6 +70,9 @@ pub enum StoreError {
     Corrupt(String),
     #[error("the store has stopped")]
     Stopped,
+    /// See [`Presumed`]. It is no fault, and the request starts over.
+    #[error("the client's registration has changed")]
+    Outdated,
 }
 
 impl From<sqlx::Error> for StoreError {
@@ -108,6 +114,7 @@ pub struct Store {
     catalog: Arc<Catalog>,
     reader: reader::Reader,
     writer: writer::Writer,
+    last_policy: watch::Sender<Arc<Policy>>,
 }
 
 impl Store {
@@ -125,6 +132,7 @@ impl Store {
         Ok(Self {
             reader: reader::Reader::spawn(pool.clone(), cache(twelfths(1)), views, clock),
             writer: writer::Writer::spawn(pool.clone(), cache(twelfths(2))),
+            last_policy: watch::Sender::default(),
             pool,
             catalog,
         })
@@ -139,7 +147,14 @@ impl Store {
 
     /// The current policy.
     pub async fn policy(&self) -> Result<Arc<Policy>> {
-        Ok(self.standing(None).await?.policy)
+        let policy = self.standing(None).await?.policy;
+        self.last_policy.send_replace(policy.clone());
+        Ok(policy)
+    }
+
+    /// Presumes that `client` is as [`Store::policy`] last gave it.
+    pub fn presume(&self, client: Option<&str>) -> Arc<Presumed> {
+        Presumed::new(self.last_policy.borrow().clone(), client)
     }
 
     /// The current policy, and a token with its chain if it is known.

@@ -7,6 +7,7 @@
 
 use std::cell::RefCell;
 use std::mem::take;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
@@ -18,7 +19,7 @@ use super::changes::{self, Stale};
 use super::checkpoint::Checkpoints;
 use super::db::{Conn, PATIENCE, Pool, within};
 use super::tx::{Lease, Staged, Tx, Wants};
-use super::{Result, Store, StoreError, attempts, gather};
+use super::{Presumed, Result, Store, StoreError, attempts, gather};
 use crate::grant::{Attempt, AttemptId, TokenKey};
 
 const MOST_IN_BATCH: usize = 256;
@@ -57,6 +58,7 @@ pub struct Returned {
 
 struct Waiter {
     wants: Wants,
+    presumed: Option<Arc<Presumed>>,
     turn: oneshot::Sender<Result<(Tx, Option<Fate>)>>,
 }
 
@@ -74,8 +76,13 @@ impl Writer {
 
     pub async fn begin(&self, wants: Wants) -> Result<Tx> {
         let (turn, granted) = oneshot::channel();
+        let presumed = Presumed::current();
         self.waiters
-            .send(Some(Waiter { wants, turn }))
+            .send(Some(Waiter {
+                wants,
+                presumed,
+                turn,
+            }))
             .map_err(|_| StoreError::Stopped)?;
         let (tx, fate) = granted.await.map_err(|_| StoreError::Stopped)??;
         // Commands and background work answer no request, and nothing vouches for them.
@@ -154,9 +161,18 @@ async fn serve(mut batch: Box<Batch>, waiters: Vec<Waiter>) -> Option<Box<Batch>
     batch.failure = batch.prepare(&waiters).await.err();
     let mut committed = Vec::with_capacity(waiters.len());
     let mut relying = Vec::new();
-    for Waiter { wants, turn } in waiters {
+    for Waiter {
+        wants,
+        presumed,
+        turn,
+    } in waiters
+    {
         if let Some(error) = &batch.failure {
             drop(turn.send(Err(error.clone())));
+            continue;
+        }
+        if presumed.is_some_and(|presumed| !presumed.holds_under(&batch.cache.policy)) {
+            drop(turn.send(Err(StoreError::Outdated)));
             continue;
         }
         let first_use = wants.once.is_some_and(|once| batch.cache.spent.spend(once));

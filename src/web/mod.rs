@@ -49,10 +49,13 @@ pub async fn body(app: &App, body: Body) -> Result<Bytes> {
     }
 }
 
-/// A JSON body. An object that repeats a key is refused, since two parsers could read it two ways.
 pub async fn json_body<T: DeserializeOwned>(app: &App, bytes: Body) -> Result<T> {
-    let bytes = body(app, bytes).await?;
-    terms::unambiguous(&bytes).map_err(|error| {
+    parse_json(&body(app, bytes).await?)
+}
+
+/// An object that repeats a key is refused, since two parsers could read it two ways.
+pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    terms::unambiguous(body).map_err(|error| {
         Code::InvalidRequest.because(format!("the body is not usable JSON: {error}"))
     })
 }

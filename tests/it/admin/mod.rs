@@ -1,6 +1,7 @@
 //! Administration, by the command line and by the admin API.
 
 mod api;
+mod changing;
 mod clients;
 mod files;
 mod keys;
