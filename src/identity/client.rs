@@ -239,18 +239,16 @@ pub async fn presuming<T, F: Future<Output = Result<T>>>(
     claim: &Claim<'_>,
     work: impl Fn(Arc<Policy>) -> F,
 ) -> Result<T> {
-    let presumed = app.store.presume(claim.id());
-    let outcome = presumed.during(work(presumed.policy.clone())).await;
-    match (presumed.verdict(), &outcome) {
-        (Some(true), _) => return outcome,
-        (None, Err(error)) if error.code == Code::TemporarilyUnavailable => return outcome,
-        _ => {}
+    loop {
+        let presumed = app.store.presume(claim.id());
+        let outcome = presumed.during(work(presumed.policy.clone())).await;
+        match (presumed.verdict(), &outcome) {
+            (Some(true), _) => return outcome,
+            (None, Err(error)) if error.code == Code::TemporarilyUnavailable => return outcome,
+            _ if presumed.holds_under(&*app.store.policy().await?) => return outcome,
+            _ => {}
+        }
     }
-    let present = app.store.policy().await?;
-    if presumed.holds_under(&present) {
-        return outcome;
-    }
-    Box::pin(work(present)).await
 }
 
 /// The client of an OAuth endpoint that takes the token endpoint's methods.
