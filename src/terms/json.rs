@@ -163,6 +163,10 @@ impl<'de> Visitor<'de> for Any {
 
         let mut members = Vec::new();
         while let Some((Key(key), value)) = stated.next_entry()? {
+            // A `Value` would parse this member's text as JSON again, past our checks.
+            if key.starts_with("$serde_json::private::") {
+                return Err(A::Error::custom(format!("reserved key {}", quoted(&key))));
+            }
             members.push((key, value));
         }
         let object = Object::sorted(members);

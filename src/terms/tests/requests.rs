@@ -174,6 +174,10 @@ fn malformed_lists_are_refused_whole() {
         ("[1]", "must be an object"),
         ("[{},{},{}]", "limit of 2 entries"),
         (r#"[{"a":{"b":1,"\u0062":2}}]"#, "duplicate key `b`"),
+        (
+            r#"[{"$serde_json::private::RawValue":"1"}]"#,
+            "reserved key",
+        ),
         (&deep, "recursion limit"),
         (&long, "limit of 1000 bytes"),
     ] {
