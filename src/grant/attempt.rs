@@ -256,3 +256,14 @@ impl Attempt {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// Slots are stored. With another form, a retry after an upgrade would act twice.
+    #[test]
+    fn a_slot_keeps_its_form() {
+        let grant = "0194a1b2-c3d4-7e5f-8a6b-7c8d9e0f1a2b".parse().unwrap();
+        let slot = super::slot(grant, "hotels", "key-1");
+        assert_eq!(slot, "0194a1b2-c3d49Wn4sjWG5oVNKfEa0M5FKCHiU-c");
+    }
+}
