@@ -2,6 +2,8 @@
 //!
 //! What no term asks for is never read, so it can be neither stored nor shown.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
 
@@ -21,8 +23,9 @@ pub(super) struct Facts<'a> {
     stated: &'a Map<String, Value>,
     /// The term that reasons are recorded against.
     pub term: &'a str,
-    /// The facts that were read, and those as the members of a JSON object, normalised.
-    used: Vec<&'a str>,
+    /// The facts that were read, and where each one's value is in `written`.
+    used: Vec<(&'a str, Range<usize>)>,
+    /// Those facts, normalised, as the members of a JSON object.
     written: Vec<u8>,
     pub reasons: Vec<Reason>,
     refused: Vec<String>,
@@ -51,7 +54,8 @@ impl<'a> Facts<'a> {
 
     /// One of them.
     pub fn as_used(&self, name: &str) -> Option<Value> {
-        self.used().to_map().swap_remove(name)
+        let (_, value) = self.used.iter().find(|(used, _)| *used == name)?;
+        serde_json::from_slice(&self.written[value.clone()]).ok()
     }
 
     /// `null` and `[]` state nothing. Every element of `[]` would fit any bound.
@@ -128,7 +132,7 @@ impl<'a> Facts<'a> {
             .under(name, |reader| read(reader, &value.into()))
         {
             Some(fact) => {
-                if !self.used.contains(&name.as_str()) {
+                if self.used.iter().all(|(used, _)| used != name) {
                     self.write(name, &fact).expect("facts are plain JSON");
                 }
                 Some(fact)
@@ -146,10 +150,12 @@ impl<'a> Facts<'a> {
         if !self.used.is_empty() {
             self.written.push(b',');
         }
-        self.used.push(name);
         serde_json::to_writer(&mut self.written, name)?;
         self.written.push(b':');
-        serde_json::to_writer(&mut self.written, fact)
+        let start = self.written.len();
+        serde_json::to_writer(&mut self.written, fact)?;
+        self.used.push((name, start..self.written.len()));
+        Ok(())
     }
 
     fn refuse<T>(&mut self, name: &str, code: ReasonCode, message: String) -> Option<T> {
