@@ -1,47 +1,39 @@
-//! What every request and command works with.
+//! The layers put together, for the edges: commands, endpoints and pages.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
-use jiff::Timestamp;
-use serde::Serialize;
-use tokio::sync::Semaphore;
 
-use crate::authority::{keys, registry};
+use crate::authority::{Authority, keys, registry};
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::grant::Policy;
-use crate::identity::rate::Rates;
-use crate::identity::stranger::Fetcher;
-use crate::identity::upstream::Discovery;
-use crate::jose::SigningKey;
-use crate::secret::{Vault, VaultError};
+use crate::identity::Identity;
+use crate::secret::Vault;
 use crate::store::files::InUse;
 use crate::store::{Location, Store};
+
+/// The extractor with which a handler takes the [`App`].
+pub type State = axum::extract::State<Arc<App>>;
+pub type Router = axum::Router<Arc<App>>;
 
 const NOT_STARTED: &str = "check `database`, or begin with `mandated serve` or `mandated user add`";
 
 pub struct App {
-    pub config: Config,
+    pub config: Arc<Config>,
+    /// Edges only read it. Transactions belong to `authority` and `identity`.
     pub store: Store,
     pub clock: Clock,
-    pub vault: Vault,
-    pub fetcher: Fetcher,
-    pub rates: Rates,
-    pub discovery: Discovery,
-    /// Turns at hashing a password. Half the cores at most, so that sign-ins cannot starve the rest.
-    pub hashing: Arc<Semaphore>,
-    /// The signing key that was last unsealed.
-    signer: Mutex<Option<SigningKey>>,
-    _in_use: InUse,
+    pub vault: Arc<Vault>,
+    pub authority: Authority,
+    pub identity: Identity,
+    _in_use: Arc<InUse>,
 }
 
 impl App {
     /// For a server: opens the store and applies the file's agents, services and types.
     pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
         let app = Self::attach(config, clock).await?;
-        registry::apply_file(&app).await?;
+        registry::apply_file(&app.authority).await?;
         Ok(app)
     }
 
@@ -83,52 +75,34 @@ impl App {
             Vault::create(&config.key_file).with_context(about_key)?;
         }
         let vault = Vault::open(&config.key_file).with_context(about_key)?;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let hashing = Arc::new(Semaphore::new(cores.div_ceil(2)));
-        let app = Self {
-            discovery: Discovery::default(),
-            rates: Rates::new(&config.rate_limits),
-            fetcher: Fetcher::new(&config.issuer),
+        let (config, vault) = (Arc::new(config), Arc::new(vault));
+        let authority = Authority::new(config.clone(), store.clone(), clock.clone(), vault.clone());
+        if policy.keys().is_empty() {
+            keys::make_first(&authority).await?;
+        }
+        // A node with another cluster's key file must stop before it changes anything.
+        authority.signing_key(&*store.policy().await?, clock.now())?;
+        Ok(Arc::new(Self {
+            identity: Identity::new(authority.clone()),
             config,
             store,
             clock,
             vault,
-            hashing,
-            signer: Mutex::default(),
-            _in_use: in_use,
-        };
-
-        if policy.keys().is_empty() {
-            keys::make_first(&app).await?;
-        }
-        // A node with another cluster's key file must stop before it changes anything.
-        app.signer(&*app.store.policy().await?, app.clock.now())?;
-        Ok(Arc::new(app))
+            authority,
+            _in_use: Arc::new(in_use),
+        }))
     }
 
-    /// A JWT of type `typ`, signed by the key whose turn it is.
-    pub fn sign(
-        &self,
-        policy: &Policy,
-        typ: &str,
-        claims: &impl Serialize,
-        now: Timestamp,
-    ) -> Result<String> {
-        self.signer(policy, now)?
-            .sign(typ, claims)
-            .map_err(Error::internal)
-    }
-
-    fn signer(&self, policy: &Policy, now: Timestamp) -> Result<SigningKey, VaultError> {
-        let stored = policy.signing_key(now).ok_or(VaultError::WrongKey)?;
-        let id = stored.public.thumbprint();
-        let mut last = self.signer.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(key) = last.as_ref().filter(|key| key.thumbprint() == id) {
-            return Ok(key.clone());
-        }
-        let pkcs8 = self.vault.unseal(&id.to_string(), &stored.private)?;
-        Ok(last
-            .insert(SigningKey::from_pkcs8(&pkcs8).map_err(|_| VaultError::WrongKey)?)
-            .clone())
+    /// The same, except that every audit event which it records names `administrator`.
+    pub fn acting_as(&self, administrator: &str) -> Arc<Self> {
+        Arc::new(Self {
+            config: self.config.clone(),
+            store: self.store.acting_as(administrator),
+            clock: self.clock.clone(),
+            vault: self.vault.clone(),
+            authority: self.authority.acting_as(administrator),
+            identity: self.identity.acting_as(administrator),
+            _in_use: self._in_use.clone(),
+        })
     }
 }

@@ -93,7 +93,10 @@ pub fn handoff(further: usize) -> Value {
 /// Alice has the first hundred grants. Each further hundred are another person's.
 pub async fn fill(installation: &Installation, shape: Shape) -> Holders {
     let app = installation.open().await;
-    let (hash, template) = (password::hash(&app, PASSWORD).await.unwrap(), entry());
+    let (hash, template) = (
+        password::hash(&app.identity, PASSWORD).await.unwrap(),
+        entry(),
+    );
     let keys: Vec<_> = (0..shape.grants.min(1000))
         .map(|_| SigningKey::generate())
         .collect();
@@ -104,7 +107,7 @@ pub async fn fill(installation: &Installation, shape: Shape) -> Holders {
         } else {
             format!("person{}", holders.len())
         };
-        let person = people::add(&app, &name, &hash).await.unwrap().id;
+        let person = people::add(&app.authority, &name, &hash).await.unwrap().id;
         let mut tx = app.store.write().await.unwrap();
         for number in holders.len()..shape.grants.min(holders.len() + 100) {
             let mut entry = template.clone();
@@ -134,7 +137,8 @@ fn grant(
 ) -> Holder {
     let (id, now, jkt) = (GrantId::generate(), app.clock.now(), key.thumbprint());
     let requested = |details| Requested::from_value(details, 1).unwrap();
-    let entries = consent::validate(app, tx.policy(), &requested(json!([entry])), now).unwrap();
+    let entries =
+        consent::validate(&app.authority, tx.policy(), &requested(json!([entry])), now).unwrap();
     let mut node = Delegation {
         key: Some(jkt),
         ..Delegation::root(id, "trip-agent", entries.clone(), now)

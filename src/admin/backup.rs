@@ -53,7 +53,11 @@ pub async fn back_up(config: &Config, to: &Path) -> anyhow::Result<u64> {
 
 /// Replaces the database with a backup in which everything live has been ended. All the work is
 /// done on a copy, so a failure changes neither the database nor the backup.
-pub async fn restore(mut config: Config, backup: &Path) -> anyhow::Result<Restored> {
+pub async fn restore(
+    mut config: Config,
+    backup: &Path,
+    administrator: &str,
+) -> anyhow::Result<Restored> {
     let fix = "restore it with its own tools, then run `mandated after-restore`";
     let database = sqlite(&config, fix)?.to_owned();
     let name = backup.display();
@@ -79,11 +83,13 @@ pub async fn restore(mut config: Config, backup: &Path) -> anyhow::Result<Restor
         .context("cannot copy the backup")?;
     config.database = Location::Sqlite(copy.clone());
     let app = App::attach(config, Clock::default()).await;
-    let app = app.with_context(|| format!("cannot restore {name}"))?;
+    let app = app
+        .with_context(|| format!("cannot restore {name}"))?
+        .acting_as(administrator);
     // Often the database is being replaced because it cannot be read.
     let later_keys = files::keys(&database).await.unwrap_or_default();
-    let keys_kept = restore::adopt_keys(&app, later_keys).await?;
-    let grants_ended = restore::end_everything(&app).await?;
+    let keys_kept = restore::adopt_keys(&app.authority, later_keys).await?;
+    let grants_ended = restore::end_everything(&app.authority).await?;
     app.store.close().await;
 
     let aside = aside(&database);

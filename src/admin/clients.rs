@@ -148,7 +148,8 @@ impl Settings for ServiceSettings {
 /// In order of id.
 pub async fn list(app: &App, kind: Kind) -> Result<Vec<Client>> {
     let policy = app.store.policy().await?;
-    let of_kind = registry::everyone(app, &policy).filter(|client| Kind::of(client) == kind);
+    let of_kind =
+        registry::everyone(&app.authority, &policy).filter(|client| Kind::of(client) == kind);
     let mut clients: Vec<_> = of_kind.map(|client| listed(app, &policy, client)).collect();
     clients.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(clients)
@@ -159,7 +160,7 @@ pub async fn show(app: &App, kind: Kind, id: &str) -> Result<Client> {
     Ok(listed(
         app,
         &policy,
-        registry::find(app, &policy, kind, id)?,
+        registry::find(&app.authority, &policy, kind, id)?,
     ))
 }
 
@@ -171,7 +172,11 @@ pub async fn add<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Clien
     }
     spec.insert("id".into(), id.into());
     let secret = needs_secret(&spec).then(secret::text);
-    let client = registry::add(app, checked(app, S::KIND, spec, secret.as_deref())?).await?;
+    let client = registry::add(
+        &app.authority,
+        checked(app, S::KIND, spec, secret.as_deref())?,
+    )
+    .await?;
     Ok(Client {
         secret,
         ..shown(app, &client)
@@ -204,7 +209,10 @@ pub async fn change<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Cl
         }
         Ok(after)
     };
-    Ok(shown(app, &registry::change(app, S::KIND, id, next).await?))
+    Ok(shown(
+        app,
+        &registry::change(&app.authority, S::KIND, id, next).await?,
+    ))
 }
 
 pub async fn rotate_secret(
@@ -219,7 +227,7 @@ pub async fn rotate_secret(
         0..=90 * DAY,
         " seconds (90 days)",
     )?;
-    let (client, secret) = registry::rotate_secret(app, kind, id, overlap).await?;
+    let (client, secret) = registry::rotate_secret(&app.authority, kind, id, overlap).await?;
     Ok(Client {
         secret: Some(secret),
         ..shown(app, &client)
@@ -227,11 +235,14 @@ pub async fn rotate_secret(
 }
 
 pub async fn disable(app: &App, kind: Kind, id: &str) -> Result<Client> {
-    Ok(shown(app, &registry::disable(app, kind, id).await?))
+    Ok(shown(
+        app,
+        &registry::disable(&app.authority, kind, id).await?,
+    ))
 }
 
 pub async fn enable(app: &App, kind: Kind, id: &str) -> Result<Client> {
-    registry::enable(app, kind, id).await?;
+    registry::enable(&app.authority, kind, id).await?;
     show(app, kind, id).await
 }
 

@@ -103,7 +103,7 @@ pub async fn list(app: &App, which: &Which) -> Result<Page<Grant>> {
         None => None,
     };
     if let Some(id) = &which.agent {
-        registry::find(app, db.policy(), Kind::Agent, id)?;
+        registry::find(&app.authority, db.policy(), Kind::Agent, id)?;
     }
     let wanted = admin::Grants {
         person,
@@ -155,22 +155,28 @@ pub async fn list(app: &App, which: &Which) -> Result<Page<Grant>> {
 }
 
 pub async fn withdraw(app: &App, grant: &str) -> Result<Withdrawal> {
-    withdraw::branch(app, root(app, grant).await?, None, Cause::Operator).await
+    withdraw::branch(
+        &app.authority,
+        root(app, grant).await?,
+        None,
+        Cause::Operator,
+    )
+    .await
 }
 
 /// Withdraws every grant of a person, who can still make new ones.
 pub async fn withdraw_of_person(app: &App, who: &str) -> Result<()> {
     let person = people::find(&mut app.store.read().await?, who).await?;
-    withdraw::everything(app, person.id, Cause::Operator).await
+    withdraw::everything(&app.authority, person.id, Cause::Operator).await
 }
 
 /// Withdraws all that an agent holds. It can still ask anew.
 pub async fn withdraw_of_agent(app: &App, id: &str) -> Result<()> {
-    registry::withdraw_agent(app, id).await
+    registry::withdraw_agent(&app.authority, id).await
 }
 
 pub async fn receipt(app: &App, grant: &str) -> Result<Receipt> {
-    let branch = status::branch(app, root(app, grant).await?).await?;
+    let branch = status::branch(&app.authority, root(app, grant).await?).await?;
     let issuer = app.config.issuer.clone();
     off_thread(move || Ok(branch.receipt(&issuer))).await
 }
@@ -178,7 +184,11 @@ pub async fn receipt(app: &App, grant: &str) -> Result<Receipt> {
 pub async fn signed_receipt(app: &std::sync::Arc<App>, grant: &str) -> Result<String> {
     let receipt = receipt(app, grant).await?;
     let (app, policy) = (app.clone(), app.store.policy().await?);
-    off_thread(move || app.sign(&policy, RECEIPT_TYPE, &receipt, app.clock.now())).await
+    off_thread(move || {
+        app.authority
+            .sign(&policy, RECEIPT_TYPE, &receipt, app.clock.now())
+    })
+    .await
 }
 
 /// Attempts whose outcome is unknown, oldest first.
@@ -186,7 +196,7 @@ pub async fn unknown_attempts(app: &App, which: &WhichAttempts) -> Result<Page<A
     let (limit, after) = (page_size(which.limit)?, cursor(which.after.as_deref())?);
     let (mut db, now) = (app.store.read().await?, app.clock.now());
     if let Some(id) = &which.service {
-        registry::find(app, db.policy(), Kind::Service, id)?;
+        registry::find(&app.authority, db.policy(), Kind::Service, id)?;
     }
     let wanted = Owed {
         service: which.service.as_deref(),
@@ -217,7 +227,7 @@ pub async fn settle(app: &App, id: &str, said: Settlement) -> Result<Attempt> {
         total: said.total,
         reversible_until: None,
     };
-    settle::by_operator(app, id, outcome, &said.reason).await
+    settle::by_operator(&app.authority, id, outcome, &said.reason).await
 }
 
 async fn root(app: &App, grant: &str) -> Result<DelegationId> {

@@ -56,7 +56,10 @@ pub async fn rotate(app: &App, notice_seconds: Option<u32>) -> Result<Key> {
         NOTICE,
         " seconds (5 minutes to 30 days)",
     )?;
-    Ok(shown(&keys::rotate(app, notice).await?, KeyState::Waiting))
+    Ok(shown(
+        &keys::rotate(&app.authority, notice).await?,
+        KeyState::Waiting,
+    ))
 }
 
 fn shown(key: &StoredKey, state: KeyState) -> Key {

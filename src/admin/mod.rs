@@ -1,8 +1,8 @@
 //! Administration. Each operation here is one function with one result, which the command line
 //! prints and [`api`] serves. An administrator can withdraw and settle; nothing here consents.
 //!
-//! Callers wrap an operation in [`crate::store::events::attributed`], so that the audit trail says
-//! who asked for it.
+//! Callers pass an app that is [`crate::app::App::acting_as`] the administrator, so that the audit
+//! trail says who asked.
 
 pub mod api;
 pub mod audit;

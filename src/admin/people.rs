@@ -102,9 +102,13 @@ pub async fn show(app: &App, who: &str) -> Result<PersonDetails> {
 }
 
 pub async fn add(app: &App, name: &str, password: &str) -> Result<Person> {
-    let id = authority::add(app, name, &password::hash(app, password).await?)
-        .await?
-        .id;
+    let id = authority::add(
+        &app.authority,
+        name,
+        &password::hash(&app.identity, password).await?,
+    )
+    .await?
+    .id;
     Ok(
         authority::find(&mut app.store.read().await?, &id.to_string())
             .await?
@@ -113,20 +117,31 @@ pub async fn add(app: &App, name: &str, password: &str) -> Result<Person> {
 }
 
 pub async fn disable(app: &App, who: &str) -> Result<Person> {
-    authority::disable(app, who).await.map(Person::from)
+    authority::disable(&app.authority, who)
+        .await
+        .map(Person::from)
 }
 
 pub async fn enable(app: &App, who: &str) -> Result<Person> {
-    authority::enable(app, who).await.map(Person::from)
+    authority::enable(&app.authority, who)
+        .await
+        .map(Person::from)
 }
 
 pub async fn set_password(app: &App, who: &str, password: &str) -> Result<Person> {
-    let hash = password::hash(app, password).await?;
-    authority::reset_password(app, who, &hash)
+    let hash = password::hash(&app.identity, password).await?;
+    authority::reset_password(&app.authority, who, &hash)
         .await
         .map(Person::from)
 }
 
 pub async fn offboard(app: &App, who: &str) -> Result<PersonDetails> {
-    show(app, &authority::offboard(app, who).await?.id.to_string()).await
+    show(
+        app,
+        &authority::offboard(&app.authority, who)
+            .await?
+            .id
+            .to_string(),
+    )
+    .await
 }

@@ -1,8 +1,8 @@
 //! One-use approvals: asked for by the gate, answered by the person, spent by the retry.
 
+use super::Authority;
 use super::approver::{Approver, Stake};
 use super::{announce, keep, not_found};
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::approval::APPROVAL_LIFE;
@@ -19,7 +19,7 @@ pub(super) enum Need {
 
 /// Spends the approval of this exact operation, or asks the person for one.
 pub(super) async fn consume(
-    app: &App,
+    authority: &Authority,
     tx: &mut Tx,
     gate: &Context<'_>,
     fit: &Fit<'_>,
@@ -42,11 +42,14 @@ pub(super) async fn consume(
             });
             return Ok(Need::Met(id));
         }
-        Some(approval) => return Ok(Need::Unmet(required(app, Some(&approval)))),
+        Some(approval) => return Ok(Need::Unmet(required(authority, Some(&approval)))),
         None => {}
     }
 
-    let (person, most) = (chain.grant.person, app.config.limits.waiting_per_agent);
+    let (person, most) = (
+        chain.grant.person,
+        authority.config.limits.waiting_per_agent,
+    );
     let mut waiting = 0;
     for other in approvals::waiting(tx, person, now).await? {
         // A withdrawn helper's still counts, or an agent could make room whenever it liked.
@@ -92,16 +95,16 @@ pub(super) async fn consume(
     {
         tx.record(event);
     } else {
-        announce(app, tx, event);
+        announce(authority, tx, event);
     }
     keep(tx, chain);
     tx.put_approval(&approval);
-    Ok(Need::Unmet(required(app, Some(&approval))))
+    Ok(Need::Unmet(required(authority, Some(&approval))))
 }
 
 /// What [`consume`] would say, without asking anyone.
 pub(super) async fn foresee(
-    app: &App,
+    authority: &Authority,
     db: &mut impl Read,
     gate: &Context<'_>,
     operation: &Operation,
@@ -109,7 +112,7 @@ pub(super) async fn foresee(
     let binding = Approval::binding(gate.chain, gate.service.id(), &fingerprint(operation));
     Ok(match current(db, gate, &binding).await? {
         Some(approval) if approval.decision == ApprovalState::Approved => None,
-        approval => Some(required(app, approval.as_ref())),
+        approval => Some(required(authority, approval.as_ref())),
     })
 }
 
@@ -126,7 +129,7 @@ async fn current(
     }))
 }
 
-fn required(app: &App, approval: Option<&Approval>) -> Refusal {
+fn required(authority: &Authority, approval: Option<&Approval>) -> Refusal {
     let denied = approval.is_some_and(|approval| approval.decision == ApprovalState::Denied);
     let message = if denied {
         "The person said no to this operation."
@@ -136,7 +139,7 @@ fn required(app: &App, approval: Option<&Approval>) -> Refusal {
     let reason = Reason {
         approval_id: approval.map(|approval| approval.id.to_string()),
         approval_uri: approval
-            .map(|approval| app.config.url(&format!("/approvals/{}", approval.id))),
+            .map(|approval| authority.config.url(&format!("/approvals/{}", approval.id))),
         expires_at: approval.map(|approval| approval.expires_at),
         ..Reason::new(ReasonCode::ApprovalRequired, message)
     };
@@ -153,9 +156,14 @@ pub fn is_current(approval: &Approval, chain: &Chain) -> bool {
 }
 
 /// The person's answer. The first one stands, so the approval that comes back may differ from it.
-pub async fn answer(app: &App, id: ApprovalId, by: Approver, approve: bool) -> Result<Approval> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+pub async fn answer(
+    authority: &Authority,
+    id: ApprovalId,
+    by: Approver,
+    approve: bool,
+) -> Result<Approval> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let approval = approvals::get(&mut tx, id)
         .await?
         .filter(|approval| approval.person == by.person);
@@ -171,7 +179,7 @@ pub async fn answer(app: &App, id: ApprovalId, by: Approver, approve: bool) -> R
             );
         }
         let (decision, kind) = if approve {
-            by.check(app, &mut tx, &Stake::of_operation(&approval), now)
+            by.check(authority, &mut tx, &Stake::of_operation(&approval), now)
                 .await?;
             (ApprovalState::Approved, EventKind::ApprovalApproved)
         } else {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::app::App;
+use super::Authority;
 use crate::clock::Seconds;
 use crate::config::SignIn;
 use crate::error::{Code, Result};
@@ -25,8 +25,12 @@ pub struct Approver {
 
 impl Approver {
     /// `LoginRequired` unless they signed in a moment ago.
-    pub fn require_fresh(self, app: &App, now: Timestamp) -> Result<()> {
-        if now > self.signed_in_at.plus(app.config.sign_in.fresh_seconds) {
+    pub fn require_fresh(self, authority: &Authority, now: Timestamp) -> Result<()> {
+        if now
+            > self
+                .signed_in_at
+                .plus(authority.config.sign_in.fresh_seconds)
+        {
             return Err(Code::LoginRequired.because("this needs a fresh sign-in"));
         }
         Ok(())
@@ -34,19 +38,22 @@ impl Approver {
 
     pub(super) async fn check(
         self,
-        app: &App,
+        authority: &Authority,
         db: &mut impl Read,
         stake: &Stake,
         now: Timestamp,
     ) -> Result<()> {
-        let (config, account) = (&app.config.sign_in, accounts::get(db, self.person).await?);
+        let (config, account) = (
+            &authority.config.sign_in,
+            accounts::get(db, self.person).await?,
+        );
         let roles = account.and_then(|account| Roles::of(&account, config));
         let roles = roles.ok_or_else(|| Code::AccessDenied.because("this account is disabled"))?;
         if !roles.delegate {
             return Err(Code::AccessDenied.because(NOT_A_DELEGATOR));
         }
         match &config.fresh_above {
-            Some(limits) if stake.is_above(limits) => self.require_fresh(app, now),
+            Some(limits) if stake.is_above(limits) => self.require_fresh(authority, now),
             _ => Ok(()),
         }
     }

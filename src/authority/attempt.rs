@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use url::Url;
 
+use super::Authority;
 use super::approval::{self, Need};
 use super::{REPLAYED, issue, keep, token_and_chain};
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::attempt::{SUBMIT_WITHIN, fingerprint, slot};
@@ -30,12 +30,12 @@ pub enum Answer {
 }
 
 pub async fn attempt(
-    app: &App,
+    authority: &Authority,
     service: &Service,
     token: &str,
     request: &GateRequest,
 ) -> Result<Answer> {
-    let (operation, now) = (&request.operation, app.clock.now());
+    let (operation, now) = (&request.operation, authority.clock.now());
     let Some(presented) = Presented::parse(token) else {
         return Ok(Answer::Refused(inactive()));
     };
@@ -55,7 +55,7 @@ pub async fn attempt(
         slot: slot.clone(),
         attempt: None,
     };
-    let mut tx = app.store.write_wanting(wants).await?;
+    let mut tx = authority.store.write_wanting(wants).await?;
     let policy = tx.policy().clone();
     if policy.client(service.id()).is_none() {
         return Err(Code::InvalidClient.because("this service has been disabled"));
@@ -96,7 +96,7 @@ pub async fn attempt(
     let Some((token, chain)) = found else {
         return Ok(Answer::Refused(inactive()));
     };
-    let gate = context(app, &chain, service, &policy, now);
+    let gate = context(authority, &chain, service, &policy, now);
     let is_fresh = tx.is_first_use();
     let fit = match judge(&mut tx, &gate, Some((&token, proof, is_fresh)), operation).await? {
         Ok(fit) => fit,
@@ -107,7 +107,7 @@ pub async fn attempt(
     }
     let mut approval_id = None;
     if fit.needs_confirmation {
-        match approval::consume(app, &mut tx, &gate, &fit, operation, &fingerprint).await? {
+        match approval::consume(authority, &mut tx, &gate, &fit, operation, &fingerprint).await? {
             Need::Met(id) => approval_id = Some(id.to_string()),
             Need::Unmet(refusal) => return refused(tx, &gate, operation, refusal).await,
         }
@@ -174,13 +174,13 @@ pub(super) fn count(
 
 /// A service's dry run: the same decision, spending nothing. A proof is checked if it is sent.
 pub async fn check(
-    app: &App,
+    authority: &Authority,
     service: &Service,
     text: &str,
     request: &GateRequest,
 ) -> Result<Option<Refusal>> {
-    let now = app.clock.now();
-    let standing = app
+    let now = authority.clock.now();
+    let standing = authority
         .store
         .standing(Presented::parse(text).map(|presented| presented.key))
         .await?;
@@ -195,7 +195,7 @@ pub async fn check(
     if !chain.admits(&token, service, &policy, now) {
         return Ok(Some(inactive()));
     }
-    let mut db = app.store.lazy(policy.clone());
+    let mut db = authority.store.lazy(policy.clone());
     let proof = relayed_proof(service, text, request, now);
     let is_fresh = match &proof {
         Some(Ok(proof)) => {
@@ -203,15 +203,15 @@ pub async fn check(
                 once: Some(Once::proof(proof, now).dry_run()),
                 ..Wants::default()
             };
-            app.store.write_wanting(wants).await?.is_first_use()
+            authority.store.write_wanting(wants).await?.is_first_use()
         }
         Some(Err(_)) | None => true,
     };
     let caller = proof.is_some().then_some((&*token, proof, is_fresh));
     rehearse(
-        app,
+        authority,
         &mut db,
-        &context(app, &chain, service, &policy, now),
+        &context(authority, &chain, service, &policy, now),
         caller,
         &request.operation,
     )
@@ -220,12 +220,12 @@ pub async fn check(
 
 /// An agent's dry run, for a delegation that it holds.
 pub async fn check_as_holder(
-    app: &App,
+    authority: &Authority,
     policy: Arc<Policy>,
     chain: &Chain,
     request: &GateRequest,
 ) -> Result<Option<Refusal>> {
-    let now = app.clock.now();
+    let now = authority.clock.now();
     if chain.is_withdrawn() || chain.leaf().live_until() <= now {
         return Ok(Some(inactive()));
     }
@@ -236,10 +236,10 @@ pub async fn check_as_holder(
             issue::only_audience(&policy, &entries.collect::<Vec<_>>())?
         }
     };
-    let gate = context(app, chain, service, &policy, now);
+    let gate = context(authority, chain, service, &policy, now);
     rehearse(
-        app,
-        &mut app.store.lazy(policy.clone()),
+        authority,
+        &mut authority.store.lazy(policy.clone()),
         &gate,
         None,
         &request.operation,
@@ -248,14 +248,16 @@ pub async fn check_as_holder(
 }
 
 async fn rehearse(
-    app: &App,
+    authority: &Authority,
     db: &mut impl Read,
     gate: &Context<'_>,
     caller: Option<Caller<'_>>,
     operation: &Operation,
 ) -> Result<Option<Refusal>> {
     match judge(db, gate, caller, operation).await? {
-        Ok(fit) if fit.needs_confirmation => approval::foresee(app, db, gate, operation).await,
+        Ok(fit) if fit.needs_confirmation => {
+            approval::foresee(authority, db, gate, operation).await
+        }
         Ok(_) => Ok(None),
         Err(refusal) => Ok(Some(refusal)),
     }
@@ -371,7 +373,7 @@ fn relayed_proof(
 }
 
 fn context<'a>(
-    app: &App,
+    authority: &Authority,
     chain: &'a Chain,
     service: &'a Service,
     policy: &'a Policy,
@@ -381,7 +383,7 @@ fn context<'a>(
         chain,
         service,
         policy,
-        max_attempts: app.config.limits.attempts_per_grant,
+        max_attempts: authority.config.limits.attempts_per_grant,
         now,
     }
 }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Authority;
 use super::approver::{Approver, Stake};
 use super::{announce, begin, not_found};
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Stage};
@@ -32,14 +32,14 @@ pub const CODE_LIFE: i64 = 60;
 
 /// Checks the entries of a request, or those that a person has completed from its drafts.
 pub fn validate(
-    app: &App,
+    authority: &Authority,
     policy: &Policy,
     requested: &Requested,
     now: Timestamp,
 ) -> Result<Vec<Entry>, Vec<Problem>> {
-    let limits = &app.config.limits;
+    let limits = &authority.config.limits;
     let rules = Rules {
-        catalog: &app.config.catalog,
+        catalog: &authority.config.catalog,
         accepts: &|location, ty| {
             policy
                 .service_at(location)
@@ -57,23 +57,14 @@ pub fn validate(
 
 /// Stores a request. `handle` is the secret by which its agent will refer to it.
 pub async fn open(
-    app: &App,
+    authority: &Authority,
     agent: &Agent,
     mut request: Request,
     handle: Option<&str>,
     proof: Option<&Proof>,
 ) -> Result<Request> {
     let now = request.created_at;
-    if agent.is_public() || handle.is_none() {
-        // Anyone can send this, and has been counted once. A large one counts for its size.
-        let bytes: usize = request
-            .entries
-            .iter()
-            .map(|entry| entry.json().get().len())
-            .sum();
-        (0..bytes / 2048).try_for_each(|_| app.rates.anonymous())?;
-    }
-    let mut tx = begin(app, proof, None).await?;
+    let mut tx = begin(authority, proof, None).await?;
     if let Some(grant) = request.amends {
         let chain = amendable(&mut tx, grant, agent.id(), now).await?;
         let root_key = chain.leaf().key;
@@ -94,14 +85,14 @@ pub async fn open(
         request.bearer &= chain.grant.bearer && root_key.is_none();
     }
     if let (Some(person), None) = (request.person, request.redirect()) {
-        match room_in_inbox(app, &mut tx, person, agent.id(), now).await {
+        match room_in_inbox(authority, &mut tx, person, agent.id(), now).await {
             Ok(()) => {
                 request.in_inbox = true;
                 let event = Event::new(EventKind::RequestWaiting, now)
                     .person(person)
                     .agent(agent.id());
                 announce(
-                    app,
+                    authority,
                     &mut tx,
                     Event {
                         grant_id: request.amends,
@@ -122,14 +113,14 @@ pub async fn open(
             *user_code = new_user_code();
         }
     }
-    let code = request.redirect().map(|_| code(app, &request));
+    let code = request.redirect().map(|_| code(authority, &request));
     tx.insert_request(&request, handle, code.as_deref());
     tx.commit().await?;
     Ok(request)
 }
 
 async fn room_in_inbox(
-    app: &App,
+    authority: &Authority,
     tx: &mut Tx,
     person: PersonId,
     agent: &str,
@@ -142,7 +133,7 @@ async fn room_in_inbox(
     {
         return Err(Code::AccessDenied.because("the person has muted this agent"));
     }
-    let most = app.config.limits.waiting_per_agent;
+    let most = authority.config.limits.waiting_per_agent;
     let waiting = requests::waiting(tx, person, now).await?;
     if waiting
         .iter()
@@ -173,10 +164,10 @@ pub struct View {
 }
 
 /// `NotFound` if there is no such request, or it is another person's.
-pub async fn view(app: &App, id: &str, person: PersonId) -> Result<View> {
-    let mut db = app.store.read().await?;
+pub async fn view(authority: &Authority, id: &str, person: PersonId) -> Result<View> {
+    let mut db = authority.store.read().await?;
     let request = find(&mut db, id, person).await?;
-    let ceiling = people::ceilings(&mut db, person, &app.config.catalog)
+    let ceiling = people::ceilings(&mut db, person, &authority.config.catalog)
         .await?
         .remove(&request.agent);
     let mut current = None;
@@ -210,7 +201,7 @@ pub struct Answered {
 /// version that the person was comparing with; if another has been approved since, this fails with
 /// `Conflict`. A large amount may fail with `LoginRequired`. Approving nothing is a denial.
 pub async fn approve(
-    app: &App,
+    authority: &Authority,
     id: &str,
     by: Approver,
     entries: Vec<Entry>,
@@ -218,17 +209,17 @@ pub async fn approve(
 ) -> Result<Answered> {
     let person = by.person;
     if entries.is_empty() {
-        return deny(app, id, person).await;
+        return deny(authority, id, person).await;
     }
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let mut request = find(&mut tx, id, person).await?;
     if !is_open(&request, now)? {
         return repeated(tx, request).await;
     }
-    by.check(app, &mut tx, &Stake::of_entries(&entries), now)
+    by.check(authority, &mut tx, &Stake::of_entries(&entries), now)
         .await?;
-    let personal = people::ceilings(&mut tx, person, &app.config.catalog).await?;
+    let personal = people::ceilings(&mut tx, person, &authority.config.catalog).await?;
     let disabled = || Code::AccessDenied.because("this agent has been disabled");
     let operators = tx.policy().ceiling(&request.agent).ok_or_else(disabled)?;
     let ceilings = [Some(operators), personal.get(&request.agent)]
@@ -285,9 +276,9 @@ pub async fn approve(
     answer(tx, request, person, now).await
 }
 
-pub async fn deny(app: &App, id: &str, person: PersonId) -> Result<Answered> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+pub async fn deny(authority: &Authority, id: &str, person: PersonId) -> Result<Answered> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let mut request = find(&mut tx, id, person).await?;
     if !is_open(&request, now)? {
         return repeated(tx, request).await;
@@ -338,8 +329,8 @@ async fn repeated(tx: Tx, request: Request) -> Result<Answered> {
 
 /// Where the browser takes the answer, in the code flow. An approval has one only while its code can
 /// be redeemed, so that a person who pressed twice can still return to the agent.
-pub fn return_url(app: &App, request: &Request, now: Timestamp) -> Option<String> {
-    let (redirect, issuer) = (request.redirect()?, &app.config.issuer);
+pub fn return_url(authority: &Authority, request: &Request, now: Timestamp) -> Option<String> {
+    let (redirect, issuer) = (request.redirect()?, &authority.config.issuer);
     let refusal = |error, description| {
         redirect.with(
             &[("error", error), ("error_description", description)],
@@ -352,7 +343,7 @@ pub fn return_url(app: &App, request: &Request, now: Timestamp) -> Option<String
             redeemed: false,
             ..
         } if now < at.plus(CODE_LIFE) => {
-            Some(redirect.with(&[("code", &code(app, request))], issuer))
+            Some(redirect.with(&[("code", &code(authority, request))], issuer))
         }
         Stage::Denied => Some(refusal("access_denied", "the person said no")),
         Stage::Faulty { error, description } => Some(refusal(error, description)),
@@ -361,8 +352,8 @@ pub fn return_url(app: &App, request: &Request, now: Timestamp) -> Option<String
 }
 
 /// Derived, so that it can be given out again although only its digest is stored.
-fn code(app: &App, request: &Request) -> String {
-    app.vault.mac("authorization code", &request.id)
+fn code(authority: &Authority, request: &Request) -> String {
+    authority.vault.mac("authorization code", &request.id)
 }
 
 fn create(

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::Authority;
 use super::issue::{self, Asked, Issued, Subject, nothing_left, proof_required};
 use super::{begin, keep, room, token_and_chain};
-use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::token::{Binding, Minted, Presented};
 use crate::grant::{Chain, Delegation, Event, EventKind, Service, Token, TokenKey, TokenKind};
@@ -19,8 +19,12 @@ pub struct Delegate<'a> {
     pub key: Option<Thumbprint>,
 }
 
-pub async fn narrow(app: &App, asked: Asked<'_>, subject_token: &str) -> Result<Issued> {
-    let mut from = Source::open(app, &asked, subject_token, TokenKind::Access).await?;
+pub async fn narrow(
+    authority: &Authority,
+    asked: Asked<'_>,
+    subject_token: &str,
+) -> Result<Issued> {
+    let mut from = Source::open(authority, &asked, subject_token, TokenKind::Access).await?;
     let service = from.service(&asked)?;
     let subject = Subject {
         key: from.key,
@@ -31,7 +35,7 @@ pub async fn narrow(app: &App, asked: Asked<'_>, subject_token: &str) -> Result<
         ..asked
     };
     let issued = issue::access_token(
-        app,
+        authority,
         &mut from.tx,
         &from.chain,
         &asked,
@@ -47,7 +51,7 @@ pub async fn narrow(app: &App, asked: Asked<'_>, subject_token: &str) -> Result<
 }
 
 pub async fn hand_off(
-    app: &App,
+    authority: &Authority,
     asked: Asked<'_>,
     subject_token: &str,
     to: Delegate<'_>,
@@ -56,7 +60,7 @@ pub async fn hand_off(
         let fix = "a handoff needs entries that state `type`, `task`, `actions` and `deliverable`";
         return Err(Code::InvalidAuthorizationDetails.because(fix));
     };
-    let from = Source::open(app, &asked, subject_token, TokenKind::Access).await?;
+    let from = Source::open(authority, &asked, subject_token, TokenKind::Access).await?;
     let service = from.service(&asked)?;
     let Source {
         mut tx, key, chain, ..
@@ -89,7 +93,7 @@ pub async fn hand_off(
         key: to.key,
         ..child
     };
-    let offered = room::add_child(&app.config.limits, &mut tx, &chain, child, now).await?;
+    let offered = room::add_child(&authority.config.limits, &mut tx, &chain, child, now).await?;
     keep(&mut tx, &chain);
     let token = Token {
         client: asked.agent.id().to_owned(),
@@ -114,13 +118,13 @@ pub async fn hand_off(
 }
 
 /// The first redemption pins the key. That key may repeat it, in case the answer was lost.
-pub async fn redeem(app: &App, asked: Asked<'_>, handoff: &str) -> Result<Issued> {
+pub async fn redeem(authority: &Authority, asked: Asked<'_>, handoff: &str) -> Result<Issued> {
     let Source {
         mut tx,
         key,
         token,
         mut chain,
-    } = Source::open(app, &asked, handoff, TokenKind::Handoff).await?;
+    } = Source::open(authority, &asked, handoff, TokenKind::Handoff).await?;
     let offer = chain.leaf();
     if offer.agent() != asked.agent.id() {
         return Err(unusable());
@@ -141,8 +145,15 @@ pub async fn redeem(app: &App, asked: Asked<'_>, handoff: &str) -> Result<Issued
         let last = chain.links.len() - 1;
         chain.links[last].node = held;
     }
-    let issued =
-        issue::access_token(app, &mut tx, &chain, &asked, None, Code::InvalidRequest).await?;
+    let issued = issue::access_token(
+        authority,
+        &mut tx,
+        &chain,
+        &asked,
+        None,
+        Code::InvalidRequest,
+    )
+    .await?;
     let refresh_token = Some(issue::refresh_token(
         &mut tx,
         &chain,
@@ -168,14 +179,14 @@ struct Source {
 
 impl Source {
     async fn open(
-        app: &App,
+        authority: &Authority,
         asked: &Asked<'_>,
         subject_token: &str,
         kind: TokenKind,
     ) -> Result<Self> {
         asked.proof.ok_or_else(proof_required)?;
         let key = Presented::parse(subject_token).ok_or_else(unusable)?.key;
-        let mut tx = begin(app, asked.proof, Some(key)).await?;
+        let mut tx = begin(authority, asked.proof, Some(key)).await?;
         let (token, chain) = token_and_chain(&mut tx, Some(key))
             .await?
             .ok_or_else(unusable)?;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Authority;
 use super::{begin, room};
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Error, Result};
 use crate::grant::chain::at_service;
@@ -108,7 +108,7 @@ pub(super) struct Subject {
 ///
 /// `ended` is the code for a delegation that has nothing left; it differs by grant type.
 pub(super) async fn access_token(
-    app: &App,
+    authority: &Authority,
     tx: &mut Tx,
     chain: &Chain,
     asked: &Asked<'_>,
@@ -143,7 +143,7 @@ pub(super) async fn access_token(
         None => return Err(proof_required()),
     };
 
-    let latest = now.plus(app.config.access_token_seconds);
+    let latest = now.plus(authority.config.access_token_seconds);
     let ends = entries
         .iter()
         .map(|entry| entry.expires_at())
@@ -157,7 +157,8 @@ pub(super) async fn access_token(
             key: asked.key(),
             ..chain.leaf().narrowed(own, expires_at, now)
         };
-        holder = Cow::Owned(room::add_child(&app.config.limits, tx, chain, child, now).await?);
+        holder =
+            Cow::Owned(room::add_child(&authority.config.limits, tx, chain, child, now).await?);
     }
 
     let token = Token {
@@ -168,10 +169,10 @@ pub(super) async fn access_token(
     if service.token_format == TokenFormat::Jwt {
         let claims = Jwt {
             jti: &minted.text,
-            token: TokenClaims::new(&app.config.issuer, &token),
+            token: TokenClaims::new(&authority.config.issuer, &token),
             delegation: DelegationClaims::new(&holder, &entries),
         };
-        let jwt = app.sign(&policy, "at+jwt", &claims, now)?;
+        let jwt = authority.sign(&policy, "at+jwt", &claims, now)?;
         minted = minted.inside(jwt);
     }
     tx.insert_token(minted.key, &token);
@@ -208,12 +209,12 @@ pub(super) fn refresh_token(
 
 /// A token with which a client calls this server as itself.
 pub async fn client_token(
-    app: &App,
+    authority: &Authority,
     client: &Client,
     proof: &Proof,
     now: Timestamp,
 ) -> Result<Issued> {
-    let mut tx = begin(app, Some(proof), None).await?;
+    let mut tx = begin(authority, Some(proof), None).await?;
     if tx.policy().client(client.id()).is_none() {
         return Err(Code::InvalidClient.because("this client has been disabled"));
     }
@@ -225,7 +226,7 @@ pub async fn client_token(
         audience: None,
         binding: Binding::Key(proof.key()),
         issued_at: now,
-        expires_at: now.plus(app.config.access_token_seconds),
+        expires_at: now.plus(authority.config.access_token_seconds),
         rotated: false,
     };
     let minted = Minted::new(TokenKind::Client, None);

@@ -20,20 +20,56 @@ pub mod withdraw;
 
 use std::sync::Arc;
 
-use crate::app::App;
+use crate::clock::Clock;
+use crate::config::Config;
 use crate::error::{Code, Error, Result};
 use crate::grant::{Chain, Delegation, Event, Token, TokenKey};
 use crate::jose::dpop::Proof;
-use crate::store::{Once, Tx, Wants};
+use crate::secret::Vault;
+use crate::store::{Once, Store, Tx, Wants};
+
+/// What deciding and recording authority needs. Clones share everything.
+#[derive(Clone)]
+pub struct Authority {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub clock: Clock,
+    pub vault: Arc<Vault>,
+    signer: Arc<keys::Signer>,
+}
+
+impl Authority {
+    pub fn new(config: Arc<Config>, store: Store, clock: Clock, vault: Arc<Vault>) -> Self {
+        Self {
+            config,
+            store,
+            clock,
+            vault,
+            signer: Arc::default(),
+        }
+    }
+
+    /// The same, except that every audit event which it records names `administrator`.
+    pub fn acting_as(&self, administrator: &str) -> Self {
+        Self {
+            store: self.store.acting_as(administrator),
+            ..self.clone()
+        }
+    }
+}
 
 /// Begins a transaction that spends `proof` and will read `token`. A replayed proof ends it.
-pub async fn begin(app: &App, proof: Option<&Proof>, token: Option<TokenKey>) -> Result<Tx> {
+pub async fn begin(
+    authority: &Authority,
+    proof: Option<&Proof>,
+    token: Option<TokenKey>,
+) -> Result<Tx> {
     let wants = Wants {
-        once: proof.map(|proof| Once::proof(proof, app.clock.now())),
+        once: proof.map(|proof| Once::proof(proof, authority.clock.now())),
         token,
         ..Wants::default()
     };
-    let tx = app.store.write_wanting(wants).await?;
+    let tx = authority.store.write_wanting(wants).await?;
     if proof.is_some() && !tx.is_first_use() {
         return Err(Code::InvalidDpopProof.because(REPLAYED));
     }
@@ -68,8 +104,8 @@ fn keep(tx: &mut Tx, chain: &Chain) {
 }
 
 /// Records an event that its person should hear of. The message commits with it, or neither does.
-fn announce(app: &App, tx: &mut Tx, event: Event) {
-    if app.config.webhook.is_some() {
+fn announce(authority: &Authority, tx: &mut Tx, event: Event) {
+    if authority.config.webhook.is_some() {
         tx.enqueue(&event);
     }
     tx.record(event);

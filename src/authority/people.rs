@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::Authority;
 use super::{announce, not_found};
-use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::{Event, EventKind, Person, PersonId};
 use crate::store::admin::{self, Account};
@@ -22,14 +22,14 @@ pub fn is_name(name: &str) -> bool {
     (1..=100).contains(&name.chars().count()) && name.chars().all(plain)
 }
 
-pub async fn add(app: &App, name: &str, password_hash: &str) -> Result<Person> {
-    let (name, now) = (normal_name(name), app.clock.now());
+pub async fn add(authority: &Authority, name: &str, password_hash: &str) -> Result<Person> {
+    let (name, now) = (normal_name(name), authority.clock.now());
     if !is_name(&name) {
         return Err(
             Code::InvalidRequest.because("a user name is 1 to 100 letters, digits and - . _ @ +")
         );
     }
-    let mut tx = app.store.write().await?;
+    let mut tx = authority.store.write().await?;
     if people::named(&mut tx, &name).await?.is_some() {
         return Err(Code::Conflict.because(format!("the user {name} already exists")));
     }
@@ -52,9 +52,9 @@ pub async fn find(db: &mut impl Read, who: &str) -> Result<Account> {
 }
 
 /// Signs a person out everywhere and withdraws, for good, all that they granted.
-pub async fn disable(app: &App, who: &str) -> Result<Account> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+pub async fn disable(authority: &Authority, who: &str) -> Result<Account> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let account = find(&mut tx, who).await?;
     let account = stop(&mut tx, account, now).await?;
     tx.record(Event::new(EventKind::PersonDisabled, now).person(account.id));
@@ -64,9 +64,9 @@ pub async fn disable(app: &App, who: &str) -> Result<Account> {
 
 /// Disables a person for good, deletes their ways of signing in, and frees their name. Their
 /// receipts stay, under an id that nobody else will have.
-pub async fn offboard(app: &App, who: &str) -> Result<Account> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+pub async fn offboard(authority: &Authority, who: &str) -> Result<Account> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let account = find(&mut tx, who).await?;
     if account.offboarded {
         return Ok(account);
@@ -93,8 +93,8 @@ async fn stop(tx: &mut Tx, mut account: Account, now: Timestamp) -> Result<Accou
 }
 
 /// Lets a person sign in again. What was withdrawn stays withdrawn.
-pub async fn enable(app: &App, who: &str) -> Result<Account> {
-    let mut tx = app.store.write().await?;
+pub async fn enable(authority: &Authority, who: &str) -> Result<Account> {
+    let mut tx = authority.store.write().await?;
     let mut account = find(&mut tx, who).await?;
     if account.offboarded {
         return Err(Code::Conflict.because("they were offboarded, which is final; add them anew"));
@@ -103,7 +103,7 @@ pub async fn enable(app: &App, who: &str) -> Result<Account> {
         tx.set_disabled(account.id, None);
         // A sign-in that raced the disabling may have left one.
         tx.delete_sessions_of(account.id);
-        tx.record(Event::new(EventKind::PersonEnabled, app.clock.now()).person(account.id));
+        tx.record(Event::new(EventKind::PersonEnabled, authority.clock.now()).person(account.id));
         tx.commit().await?;
     }
     Ok(account)
@@ -111,8 +111,12 @@ pub async fn enable(app: &App, who: &str) -> Result<Account> {
 
 /// Replaces a forgotten password. Whoever knows it could consent in the person's name, so this never
 /// gives a password to someone without one, leaves their second factor on, and tells them.
-pub async fn reset_password(app: &App, who: &str, password_hash: &str) -> Result<Account> {
-    let mut tx = app.store.write().await?;
+pub async fn reset_password(
+    authority: &Authority,
+    who: &str,
+    password_hash: &str,
+) -> Result<Account> {
+    let mut tx = authority.store.write().await?;
     let account = find(&mut tx, who).await?;
     if !account.has_password {
         let why = "they do not sign in with a password, and an administrator cannot give them one";
@@ -120,24 +124,24 @@ pub async fn reset_password(app: &App, who: &str, password_hash: &str) -> Result
     }
     tx.replace_password(account.id, password_hash);
     tx.delete_sessions_of(account.id);
-    let event = Event::new(EventKind::PasswordReset, app.clock.now());
-    announce(app, &mut tx, event.person(account.id));
+    let event = Event::new(EventKind::PasswordReset, authority.clock.now());
+    announce(authority, &mut tx, event.person(account.id));
     tx.commit().await?;
     Ok(account)
 }
 
 /// Sets or removes a person's own ceiling for an agent. It holds from the very next check.
 pub async fn set_ceiling(
-    app: &App,
+    authority: &Authority,
     person: PersonId,
     agent: &str,
     ceiling: Option<&Ceiling>,
 ) -> Result<()> {
-    let mut tx = app.store.write().await?;
+    let mut tx = authority.store.write().await?;
     tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
     tx.set_ceiling(person, agent, ceiling).await?;
     tx.record(
-        Event::new(EventKind::CeilingChanged, app.clock.now())
+        Event::new(EventKind::CeilingChanged, authority.clock.now())
             .person(person)
             .agent(agent),
     );
@@ -145,8 +149,13 @@ pub async fn set_ceiling(
 }
 
 /// A muted agent cannot put requests in the person's inbox, and causes no notification of one.
-pub async fn set_muted(app: &App, person: PersonId, agent: &str, muted: bool) -> Result<()> {
-    let mut tx = app.store.write().await?;
+pub async fn set_muted(
+    authority: &Authority,
+    person: PersonId,
+    agent: &str,
+    muted: bool,
+) -> Result<()> {
+    let mut tx = authority.store.write().await?;
     tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
     tx.set_muted(person, agent, muted);
     Ok(tx.commit().await?)

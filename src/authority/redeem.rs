@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Authority;
 use super::consent::CODE_LIFE;
 use super::issue::{self, Asked, Issued, nothing_left, proof_required};
 use super::{begin, token_and_chain, withdraw};
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Error, Result};
 use crate::grant::request::{Flow, Poll, Stage};
@@ -23,8 +23,8 @@ pub struct CodeGrant<'a> {
     pub redirect_uri: Option<&'a str>,
 }
 
-pub async fn code(app: &App, asked: Asked<'_>, sent: CodeGrant<'_>) -> Result<Issued> {
-    let mut tx = begin(app, asked.proof, None).await?;
+pub async fn code(authority: &Authority, asked: Asked<'_>, sent: CodeGrant<'_>) -> Result<Issued> {
+    let mut tx = begin(authority, asked.proof, None).await?;
     let unknown = || invalid("the code is unknown, expired or another agent's");
     let request = requests::find(&mut tx, By::Code(sent.code)).await?;
     let request = request
@@ -73,7 +73,7 @@ pub async fn code(app: &App, asked: Asked<'_>, sent: CodeGrant<'_>) -> Result<Is
     if asked.now >= at.plus(CODE_LIFE) {
         return Err(unknown());
     }
-    first_tokens(app, tx, request, asked).await
+    first_tokens(authority, tx, request, asked).await
 }
 
 /// The two flows in which the agent asks until the person has answered.
@@ -83,8 +83,13 @@ pub enum Polled {
     Ciba,
 }
 
-pub async fn poll(app: &App, asked: Asked<'_>, flow: Polled, handle: &str) -> Result<Issued> {
-    let mut tx = begin(app, asked.proof, None).await?;
+pub async fn poll(
+    authority: &Authority,
+    asked: Asked<'_>,
+    flow: Polled,
+    handle: &str,
+) -> Result<Issued> {
+    let mut tx = begin(authority, asked.proof, None).await?;
     let unknown = || invalid("the request is unknown, already redeemed or another agent's");
     let request = requests::find(&mut tx, By::Handle(handle)).await?;
     let mut request = request
@@ -104,7 +109,7 @@ pub async fn poll(app: &App, asked: Asked<'_>, flow: Polled, handle: &str) -> Re
         }
         Stage::Approved {
             redeemed: false, ..
-        } => first_tokens(app, tx, request, asked).await,
+        } => first_tokens(authority, tx, request, asked).await,
         Stage::Waiting => {
             let early = poll
                 .last
@@ -137,7 +142,7 @@ fn check_key(request: &Request, asked: &Asked) -> Result<()> {
 
 /// Gives the root its key and its first tokens.
 async fn first_tokens(
-    app: &App,
+    authority: &Authority,
     mut tx: Tx,
     mut request: Request,
     asked: Asked<'_>,
@@ -169,7 +174,7 @@ async fn first_tokens(
         ..asked
     };
     let mut issued =
-        issue::access_token(app, &mut tx, &chain, &asked, None, Code::InvalidGrant).await?;
+        issue::access_token(authority, &mut tx, &chain, &asked, None, Code::InvalidGrant).await?;
     let audience = request.resource.clone();
     issued.refresh_token = Some(issue::refresh_token(
         &mut tx,
@@ -183,9 +188,13 @@ async fn first_tokens(
 }
 
 /// A bound refresh token does not rotate, so parallel workers cannot break each other.
-pub async fn refresh(app: &App, asked: Asked<'_>, refresh_token: &str) -> Result<Issued> {
+pub async fn refresh(
+    authority: &Authority,
+    asked: Asked<'_>,
+    refresh_token: &str,
+) -> Result<Issued> {
     let key = Presented::parse(refresh_token).map(|presented| presented.key);
-    let mut tx = begin(app, asked.proof, key).await?;
+    let mut tx = begin(authority, asked.proof, key).await?;
     let found = token_and_chain(&mut tx, key).await?;
     let found = found
         .filter(|(token, _)| token.kind == TokenKind::Refresh && token.client == asked.agent.id());
@@ -230,7 +239,7 @@ pub async fn refresh(app: &App, asked: Asked<'_>, refresh_token: &str) -> Result
         ..asked
     };
     let mut issued =
-        issue::access_token(app, &mut tx, &chain, &asked, None, Code::InvalidGrant).await?;
+        issue::access_token(authority, &mut tx, &chain, &asked, None, Code::InvalidGrant).await?;
     // RFC 9700 §4.14.2: with no key and no credentials, only rotation reveals a theft.
     if token.binding == Binding::Bearer && asked.agent.is_public() {
         tx.update_token(

@@ -6,14 +6,13 @@
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::Authority;
 use super::not_found;
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::{ClientSecret, Credential, Disabled, Source};
 use crate::grant::{Client, Event, EventKind, Policy};
 use crate::secret;
-use crate::store::events::attributed;
 use crate::store::{Read, Tx};
 use crate::wire::{Cause, Withdrawn};
 
@@ -43,22 +42,22 @@ impl Kind {
 }
 
 /// Brings the store in line with the configuration file. It writes only what differs.
-pub async fn apply_file(app: &App) -> Result<()> {
-    attributed("file".to_owned(), apply(app)).await
+pub async fn apply_file(authority: &Authority) -> Result<()> {
+    apply(&authority.acting_as("file")).await
 }
 
-async fn apply(app: &App) -> Result<()> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+async fn apply(authority: &Authority) -> Result<()> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let policy = tx.policy().clone();
-    for ty in app.config.catalog.iter() {
+    for ty in authority.config.catalog.iter() {
         if policy.stored_type(ty.digest()).is_none() {
             tx.insert_type(ty);
         }
     }
     for stored in policy.registered() {
         let registration = stored.registration();
-        let has_left = match in_file(app, stored.id()) {
+        let has_left = match in_file(authority, stored.id()) {
             Some(client) => Kind::of(client) != Kind::of(stored),
             None => registration.source == Source::File,
         };
@@ -66,13 +65,13 @@ async fn apply(app: &App) -> Result<()> {
             stop(&mut tx, stored, Disabled::LeftFile, now).await?;
         }
     }
-    super::strangers::apply_file(app, &mut tx, now);
-    for client in &app.config.clients {
+    super::strangers::apply_file(authority, &mut tx, now);
+    for client in &authority.config.clients {
         let (mut client, stored) = (client.clone(), policy.find(client.id()));
         let disabled = stored.and_then(|stored| stored.registration().disabled);
         client.registration_mut().disabled = disabled.filter(|how| *how == Disabled::ByHand);
         let stays = |other: &&Client| {
-            other.registration().source != Source::File && in_file(app, other.id()).is_none()
+            other.registration().source != Source::File && in_file(authority, other.id()).is_none()
         };
         check_resource(&client, policy.registered().filter(stays))?;
         if stored.is_none_or(|stored| json!(stored) != json!(client)) {
@@ -83,23 +82,28 @@ async fn apply(app: &App) -> Result<()> {
 }
 
 /// A stored registration, or one that is in the file and awaits the next start.
-pub fn find<'a>(app: &'a App, policy: &'a Policy, kind: Kind, id: &str) -> Result<&'a Client> {
-    let client = policy.find(id).or_else(|| in_file(app, id));
+pub fn find<'a>(
+    authority: &'a Authority,
+    policy: &'a Policy,
+    kind: Kind,
+    id: &str,
+) -> Result<&'a Client> {
+    let client = policy.find(id).or_else(|| in_file(authority, id));
     let client = client.filter(|client| Kind::of(client) == kind);
     client.ok_or_else(|| not_found(kind.name()))
 }
 
 /// Registers an administrator's own agent or service.
-pub async fn add(app: &App, mut client: Client) -> Result<Client> {
+pub async fn add(authority: &Authority, mut client: Client) -> Result<Client> {
     client.registration_mut().source = Source::Administrator;
-    let mut tx = app.store.write().await?;
+    let mut tx = authority.store.write().await?;
     let (policy, id) = (tx.policy().clone(), client.id());
-    if let Some(other) = policy.find(id).or_else(|| in_file(app, id)) {
+    if let Some(other) = policy.find(id).or_else(|| in_file(authority, id)) {
         let kind = Kind::of(other).name();
         return Err(Code::Conflict.because(format!("the {kind} {id} already exists")));
     }
-    check_resource(&client, everyone(app, &policy))?;
-    save(&mut tx, &client, app.clock.now());
+    check_resource(&client, everyone(authority, &policy))?;
+    save(&mut tx, &client, authority.clock.now());
     tx.commit().await?;
     Ok(client)
 }
@@ -107,20 +111,20 @@ pub async fn add(app: &App, mut client: Client) -> Result<Client> {
 /// Replaces an administrator's registration with what `next` makes of it. A lower ceiling holds from
 /// the very next check.
 pub async fn change(
-    app: &App,
+    authority: &Authority,
     kind: Kind,
     id: &str,
     next: impl FnOnce(&Client) -> Result<Client>,
 ) -> Result<Client> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let policy = tx.policy().clone();
-    let before = owned(find(app, &policy, kind, id)?, "change it")?;
+    let before = owned(find(authority, &policy, kind, id)?, "change it")?;
     let mut after = next(before)?;
     let registration = after.registration_mut();
     registration.source = Source::Administrator;
     registration.disabled = before.registration().disabled;
-    check_resource(&after, everyone(app, &policy))?;
+    check_resource(&after, everyone(authority, &policy))?;
     if let (Client::Agent(before), Client::Agent(after)) = (before, &after)
         && before.ceiling != after.ceiling
     {
@@ -133,16 +137,16 @@ pub async fn change(
 
 /// Gives a client a new secret, and returns it. The older ones work for `overlap` more seconds at most.
 pub async fn rotate_secret(
-    app: &App,
+    authority: &Authority,
     kind: Kind,
     id: &str,
     overlap: u32,
 ) -> Result<(Client, String)> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let policy = tx.policy().clone();
     let fix = "rename its `secret` to `previous_secret` and write a new `secret`";
-    let mut client = owned(find(app, &policy, kind, id)?, fix)?.clone();
+    let mut client = owned(find(authority, &policy, kind, id)?, fix)?.clone();
     let Credential::Secrets(secrets) = &mut client.registration_mut().credential else {
         return Err(Code::Conflict.because(format!("{id} does not authenticate with a secret")));
     };
@@ -173,24 +177,24 @@ pub async fn rotate_secret(
 }
 
 /// Disables a client, whatever the file says, and withdraws for good whatever it held.
-pub async fn disable(app: &App, kind: Kind, id: &str) -> Result<Client> {
-    let mut tx = app.store.write().await?;
-    let client = find(app, tx.policy(), kind, id)?.clone();
-    let client = stop(&mut tx, &client, Disabled::ByHand, app.clock.now()).await?;
+pub async fn disable(authority: &Authority, kind: Kind, id: &str) -> Result<Client> {
+    let mut tx = authority.store.write().await?;
+    let client = find(authority, tx.policy(), kind, id)?.clone();
+    let client = stop(&mut tx, &client, Disabled::ByHand, authority.clock.now()).await?;
     tx.commit().await?;
     Ok(client)
 }
 
-pub async fn disable_agent(app: &App, id: &str) -> Result<()> {
-    disable(app, Kind::Agent, id).await.map(drop)
+pub async fn disable_agent(authority: &Authority, id: &str) -> Result<()> {
+    disable(authority, Kind::Agent, id).await.map(drop)
 }
 
 /// Lets a client authenticate again. What was withdrawn stays withdrawn.
-pub async fn enable(app: &App, kind: Kind, id: &str) -> Result<Client> {
-    let mut tx = app.store.write().await?;
+pub async fn enable(authority: &Authority, kind: Kind, id: &str) -> Result<Client> {
+    let mut tx = authority.store.write().await?;
     let policy = tx.policy().clone();
-    let mut client = find(app, &policy, kind, id)?.clone();
-    let has_left = client.registration().source == Source::File && in_file(app, id).is_none();
+    let mut client = find(authority, &policy, kind, id)?.clone();
+    let has_left = client.registration().source == Source::File && in_file(authority, id).is_none();
     match client.registration_mut().disabled.take() {
         None => return Ok(client),
         Some(Disabled::ByHand) if !has_left => {}
@@ -202,16 +206,20 @@ pub async fn enable(app: &App, kind: Kind, id: &str) -> Result<Client> {
     }
     check_resource(&client, policy.registered())?;
     tx.put_client(&client);
-    tx.record(event(EventKind::ClientEnabled, &client, app.clock.now()));
+    tx.record(event(
+        EventKind::ClientEnabled,
+        &client,
+        authority.clock.now(),
+    ));
     tx.commit().await?;
     Ok(client)
 }
 
 /// Withdraws all that an agent holds or has handed on. It may ask again.
-pub async fn withdraw_agent(app: &App, id: &str) -> Result<()> {
-    let (at, cause) = (app.clock.now(), Cause::Operator);
-    let mut tx = app.store.write().await?;
-    find(app, tx.policy(), Kind::Agent, id)?;
+pub async fn withdraw_agent(authority: &Authority, id: &str) -> Result<()> {
+    let (at, cause) = (authority.clock.now(), Cause::Operator);
+    let mut tx = authority.store.write().await?;
+    find(authority, tx.policy(), Kind::Agent, id)?;
     tx.withdraw_agent(id, Withdrawn { at, cause });
     tx.record(Event::new(EventKind::Withdrawn, at).agent(id).detail(cause));
     Ok(tx.commit().await?)
@@ -224,15 +232,22 @@ pub fn save(tx: &mut Tx, client: &Client, now: Timestamp) {
 }
 
 /// The stored registrations, then those of the file that await the next start.
-pub fn everyone<'a>(app: &'a App, policy: &'a Policy) -> impl Iterator<Item = &'a Client> {
+pub fn everyone<'a>(
+    authority: &'a Authority,
+    policy: &'a Policy,
+) -> impl Iterator<Item = &'a Client> {
     let unstored = |client: &&Client| policy.find(client.id()).is_none();
     policy
         .registered()
-        .chain(app.config.clients.iter().filter(unstored))
+        .chain(authority.config.clients.iter().filter(unstored))
 }
 
-fn in_file<'a>(app: &'a App, id: &str) -> Option<&'a Client> {
-    app.config.clients.iter().find(|client| client.id() == id)
+fn in_file<'a>(authority: &'a Authority, id: &str) -> Option<&'a Client> {
+    authority
+        .config
+        .clients
+        .iter()
+        .find(|client| client.id() == id)
 }
 
 /// The client, if it is an administrator's to change. `fix` is what to do in the file instead.

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::Authority;
 use super::attempt::count;
 use super::{announce, not_found};
-use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::attempt::Settlement;
 use crate::grant::{Attempt, AttemptId, Event, EventKind, PersonId};
@@ -16,13 +16,13 @@ const LONGEST_TEXT: usize = 500;
 
 /// The report of the service that made the attempt.
 pub async fn report(
-    app: &App,
+    authority: &Authority,
     id: AttemptId,
     service: &str,
     outcome: Outcome,
 ) -> Result<wire::Attempt> {
     let said = settlement(Reporter::Service, outcome, None)?;
-    change(app, id, |attempt, now| match attempt.record.state {
+    change(authority, id, |attempt, now| match attempt.record.state {
         _ if attempt.record.service != service => Err(not_found("attempt")),
         AttemptState::Recorded => {
             Err(Code::InvalidRequest.because("a read has no outcome to report"))
@@ -34,7 +34,7 @@ pub async fn report(
 
 /// An operator's word on an attempt that its service has not settled.
 pub async fn by_operator(
-    app: &App,
+    authority: &Authority,
     id: AttemptId,
     outcome: Outcome,
     reason: &str,
@@ -43,7 +43,7 @@ pub async fn by_operator(
         return Err(Code::InvalidRequest.because("say `confirmed` or `failed`, and give a reason"));
     }
     let said = settlement(Reporter::Operator, outcome, Some(reason.trim().to_owned()))?;
-    change(app, id, |attempt, now| match attempt.state(now) {
+    change(authority, id, |attempt, now| match attempt.state(now) {
         AttemptState::Unknown => Ok(attempt.settled(&said, now)),
         AttemptState::Pending => {
             Err(Code::Conflict
@@ -58,8 +58,12 @@ pub async fn by_operator(
 
 /// The person stops waiting for an unknown. It stays unknown and counted, and no longer blocks.
 /// An attempt in any other state comes back unchanged.
-pub async fn write_off(app: &App, id: AttemptId, person: PersonId) -> Result<wire::Attempt> {
-    change(app, id, |attempt, now| {
+pub async fn write_off(
+    authority: &Authority,
+    id: AttemptId,
+    person: PersonId,
+) -> Result<wire::Attempt> {
+    change(authority, id, |attempt, now| {
         if attempt.person == person {
             Ok(attempt.written_off(now))
         } else {
@@ -71,15 +75,20 @@ pub async fn write_off(app: &App, id: AttemptId, person: PersonId) -> Result<wir
 
 /// Records the silence of pending attempts, so that their people hear of it. They read as unknown,
 /// and block, whether or not this has run.
-pub async fn mark_overdue(app: &App) -> Result<()> {
+pub async fn mark_overdue(authority: &Authority) -> Result<()> {
     loop {
-        let overdue = attempts::overdue(&mut app.store.read().await?, app.clock.now(), 256).await?;
+        let overdue = attempts::overdue(
+            &mut authority.store.read().await?,
+            authority.clock.now(),
+            256,
+        )
+        .await?;
         if overdue.is_empty() {
             return Ok(());
         }
         let each = overdue
             .into_iter()
-            .map(|id| change(app, id, |attempt, now| Ok(attempt.overdue(now))));
+            .map(|id| change(authority, id, |attempt, now| Ok(attempt.overdue(now))));
         futures_util::future::try_join_all(each).await?;
     }
 }
@@ -114,12 +123,12 @@ fn settlement(by: Reporter, outcome: Outcome, reason: Option<String>) -> Result<
 
 /// Replaces an attempt with what `next` makes of it, if anything.
 async fn change(
-    app: &App,
+    authority: &Authority,
     id: AttemptId,
     next: impl FnOnce(&Attempt, Timestamp) -> Result<Option<Attempt>>,
 ) -> Result<wire::Attempt> {
-    let now = app.clock.now();
-    let mut tx = app
+    let now = authority.clock.now();
+    let mut tx = authority
         .store
         .write_wanting(Wants {
             attempt: Some(id),
@@ -150,11 +159,13 @@ async fn change(
                 tx.record(event(EventKind::AttemptWrittenOff));
             }
             (state, _) if state == before.record.state => {}
-            (AttemptState::Unknown, _) => announce(app, &mut tx, event(EventKind::AttemptUnknown)),
+            (AttemptState::Unknown, _) => {
+                announce(authority, &mut tx, event(EventKind::AttemptUnknown))
+            }
             (AttemptState::Failed, _) => tx.record(event(EventKind::AttemptFailed)),
             (AttemptState::Confirmed, Class::Commit | Class::Reverse) => {
                 mark_reversed(&mut tx, &after).await?;
-                announce(app, &mut tx, event(EventKind::AttemptConfirmed));
+                announce(authority, &mut tx, event(EventKind::AttemptConfirmed));
             }
             (AttemptState::Confirmed, Class::Read | Class::Prepare) => {
                 tx.record(event(EventKind::AttemptConfirmed));

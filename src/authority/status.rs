@@ -1,7 +1,7 @@
 //! Reading a branch whole, for its status, its page or its receipt.
 
+use super::Authority;
 use super::not_found;
-use crate::app::App;
 use crate::error::{Error, Result};
 use crate::grant::branch::Node;
 use crate::grant::{Branch, DelegationId};
@@ -11,9 +11,9 @@ use crate::store::{Read, approvals, attempts, delegations, grants};
 pub const RECEIPT_TYPE: &str = "receipt+jwt";
 
 /// The branch under a delegation, at one moment. The caller checks who may see it.
-pub async fn branch(app: &App, id: DelegationId) -> Result<Branch> {
-    let now = app.clock.now();
-    let mut db = app.store.read().await?;
+pub async fn branch(authority: &Authority, id: DelegationId) -> Result<Branch> {
+    let now = authority.clock.now();
+    let mut db = authority.store.read().await?;
     db.freeze().await?;
     let chain = db
         .chains(&[id])

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::Authority;
 use super::consent::REQUEST_LIFE;
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::config::Strangers;
 use crate::error::{Code, Error, Result};
@@ -30,8 +30,8 @@ const IDLE_LIFE: i64 = 30 * 24 * HOUR;
 const CHUNK: i64 = 500;
 
 /// Counts a registration or a fetch against the network that asks for it.
-pub async fn take_turn(app: &App, settings: &Strangers, network: IpAddr) -> Result<()> {
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+pub async fn take_turn(authority: &Authority, settings: &Strangers, network: IpAddr) -> Result<()> {
+    let (mut tx, now) = (authority.store.write().await?, authority.clock.now());
     let (subject, most) = (
         secret::digest(format!("stranger {network}")),
         settings.per_address_per_hour,
@@ -47,12 +47,12 @@ pub async fn take_turn(app: &App, settings: &Strangers, network: IpAddr) -> Resu
 
 /// Stores a new stranger, or what a known one's document says today.
 pub async fn admit(
-    app: &App,
+    authority: &Authority,
     settings: &Strangers,
     agent: Arc<Agent>,
     fresh_until: Option<Timestamp>,
 ) -> Result<()> {
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (mut tx, now) = (authority.store.write().await?, authority.clock.now());
     let policy = tx.policy().clone();
     if policy.stranger_terms().is_none() {
         return Err(unwelcome());
@@ -119,13 +119,13 @@ pub(super) fn keep(tx: &mut Tx, agent: &str, entries: &[Entry]) {
     }
 }
 
-pub async fn forget_lapsed(app: &App) -> Result<()> {
-    let now = app.clock.now();
-    while !strangers::lapsed(&mut app.store.read().await?, now, 1)
+pub async fn forget_lapsed(authority: &Authority) -> Result<()> {
+    let now = authority.clock.now();
+    while !strangers::lapsed(&mut authority.store.read().await?, now, 1)
         .await?
         .is_empty()
     {
-        let mut tx = app.store.write().await?;
+        let mut tx = authority.store.write().await?;
         let lapsed = strangers::lapsed(&mut tx, now, CHUNK).await?;
         forget(&mut tx, &lapsed, now);
         tx.commit().await?;
@@ -134,9 +134,9 @@ pub async fn forget_lapsed(app: &App) -> Result<()> {
 }
 
 /// Stores the file's terms. If it has none, every stranger loses for good whatever it held.
-pub(super) fn apply_file(app: &App, tx: &mut Tx, now: Timestamp) {
+pub(super) fn apply_file(authority: &Authority, tx: &mut Tx, now: Timestamp) {
     let policy = tx.policy().clone();
-    let terms = app.config.strangers.as_ref().map(|set| &set.terms);
+    let terms = authority.config.strangers.as_ref().map(|set| &set.terms);
     if terms == policy.stranger_terms() {
         return;
     }

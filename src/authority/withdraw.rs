@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::Authority;
 use super::not_found;
 use super::status::off_thread;
-use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::token::Presented;
 use crate::grant::{Chain, DelegationId, Event, EventKind, Origin, Path, PersonId, TokenKind};
@@ -15,13 +15,13 @@ use crate::wire::{AttemptState, Cause, Withdrawal, Withdrawn};
 /// Withdraws a delegation and all below it. `owner`, if given, must be the grant's person.
 /// Repeating it is harmless, and gives the same branch with its attempts as they then stand.
 pub async fn branch(
-    app: &App,
+    authority: &Authority,
     id: DelegationId,
     owner: Option<PersonId>,
     cause: Cause,
 ) -> Result<Withdrawal> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     let chain = tx
         .chain(id)
         .await?
@@ -31,7 +31,7 @@ pub async fn branch(
     tx.commit().await?;
 
     // Nothing can join the branch now, so this need not hold up other writes.
-    let (mut db, top) = (app.store.read().await?, &chain.leaf().path);
+    let (mut db, top) = (authority.store.read().await?, &chain.leaf().path);
     let stopped = delegations::ids_in_branch(&mut db, top).await?;
     let effects = attempts::standing_in_branch(&mut db, top).await?;
     drop(db);
@@ -52,9 +52,9 @@ pub async fn branch(
 }
 
 /// Withdraws every grant of a person.
-pub async fn everything(app: &App, person: PersonId, cause: Cause) -> Result<()> {
-    let now = app.clock.now();
-    let mut tx = app.store.write().await?;
+pub async fn everything(authority: &Authority, person: PersonId, cause: Cause) -> Result<()> {
+    let now = authority.clock.now();
+    let mut tx = authority.store.write().await?;
     tx.withdraw_person(person, Withdrawn { at: now, cause })
         .await?;
     tx.record(
@@ -75,12 +75,12 @@ pub(super) async fn mark(tx: &mut Tx, chain: &Chain, cause: Cause, now: Timestam
 }
 
 /// RFC 7009. An unknown token is no error: what the caller wanted is already so.
-pub async fn revoke(app: &App, client: &str, text: &str) -> Result<()> {
+pub async fn revoke(authority: &Authority, client: &str, text: &str) -> Result<()> {
     let Some(presented) = Presented::parse(text) else {
         return Ok(());
     };
-    let now = app.clock.now();
-    let mut tx = app
+    let now = authority.clock.now();
+    let mut tx = authority
         .store
         .write_wanting(Wants {
             token: Some(presented.key),

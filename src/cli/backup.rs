@@ -10,7 +10,6 @@ use super::output::{self, Output};
 use super::{ConfigFile, operator};
 use crate::admin::backup;
 use crate::authority::restore;
-use crate::store::events::attributed;
 
 const NOT_KNOWN: &str = "
 Everyone is signed out, and receipts now say that they may be incomplete.
@@ -44,8 +43,7 @@ impl Files {
     }
 
     pub async fn restore(self) -> anyhow::Result<()> {
-        let restored =
-            attributed(operator(), backup::restore(self.file.load()?, &self.backup)).await?;
+        let restored = backup::restore(self.file.load()?, &self.backup, &operator()).await?;
         let mut sentence = format!(
             "Restored {}. {}",
             self.backup.display(),
@@ -79,7 +77,7 @@ impl AfterRestore {
         );
         let grants = self
             .file
-            .with(async |app| Ok(restore::end_everything(app).await?))
+            .with(async |app| Ok(restore::end_everything(&app.authority).await?))
             .await?;
         self.out
             .done(&json!({"grants_ended": grants}), ended(grants))?;

@@ -21,7 +21,6 @@ use clap::{Args, Parser, Subcommand};
 use crate::app::App;
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::store::events::attributed;
 use output::Output;
 
 /// An OAuth 2.0 authorization server for people who hand jobs to AI agents.
@@ -140,7 +139,7 @@ impl ConfigFile {
             true => App::attach(self.load()?, Clock::default()).await?,
             false => App::attach_existing(self.load()?, Clock::default()).await?,
         };
-        let result = attributed(operator(), work(&app)).await;
+        let result = work(&app.acting_as(&operator())).await;
         app.store.close().await;
         result
     }

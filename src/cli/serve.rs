@@ -13,7 +13,7 @@ pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
     let listener = server::bind("listen", config.listen)?;
     let admin_listener = admin::api::bind(config)?;
     // Only now, so that a second server started by mistake does not disturb the first.
-    registry::apply_file(app).await?;
+    registry::apply_file(&app.authority).await?;
     let is_proxied = config.issuer.starts_with("https:") && config.tls.is_none();
     if is_proxied && config.http.trusted_proxies.is_empty() {
         tracing::warn!(

@@ -74,7 +74,7 @@ impl Administer for User {
                 )?;
             }
             Self::ResetFactors { name } => {
-                let id = factors::reset(app, &name).await?.to_string();
+                let id = factors::reset(&app.identity, &name).await?.to_string();
                 let person = people::show(app, &id).await?.person;
                 let name = &person.name;
                 let sentence =

@@ -5,12 +5,13 @@ use axum::http::StatusCode;
 
 use super::openapi::{BodyFailures, Failures};
 use super::{Result, target};
+use crate::app::State;
 use crate::authority::attempt::{self, Answer};
 use crate::authority::{not_found, settle};
 use crate::error::{Code, Error};
 use crate::identity::{client, holder};
 use crate::store::attempts::{self, Owed};
-use crate::web::{self, Form, State};
+use crate::web::{self, Form};
 use crate::wire::{
     Admitted, Attempt, AttemptPage, AttemptState, ErrorBody, GateRequest, Outcome, Refusal,
     Repeated, Verdict,
@@ -38,17 +39,22 @@ const LARGEST_PAGE: u32 = 1000;
 )]
 pub async fn create(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let (app, body) = (&*app, &web::body(&app, body).await?);
-    let answer = client::writing_service(app, &head.headers, target(&head), |service| async move {
-        let request: GateRequest = web::parse_json(body)?;
-        let key = request.idempotency_key.as_ref();
-        if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
-            return Err(invalid(format!(
-                "`idempotency_key` has 1 to {LONGEST_KEY} bytes"
-            )));
-        }
-        attempt::attempt(app, &service, token(&request)?, &request).await
-    });
+    let (app, body) = (&*app, &web::body(&app.config, body).await?);
+    let answer = client::writing_service(
+        &app.identity,
+        &head.headers,
+        target(&head),
+        |service| async move {
+            let request: GateRequest = web::parse_json(body)?;
+            let key = request.idempotency_key.as_ref();
+            if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+                return Err(invalid(format!(
+                    "`idempotency_key` has 1 to {LONGEST_KEY} bytes"
+                )));
+            }
+            attempt::attempt(&app.authority, &service, token(&request)?, &request).await
+        },
+    );
     Ok(match answer.await? {
         Answer::Admitted(admitted) => web::json(StatusCode::CREATED, &admitted),
         Answer::Refused(refusal) => web::json(StatusCode::FORBIDDEN, &refusal),
@@ -72,15 +78,16 @@ pub async fn create(app: State, request: Request) -> Result {
 )]
 pub async fn check(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let request: GateRequest = web::json_body(&app, body).await?;
+    let request: GateRequest = web::json_body(&app.config, body).await?;
     let refusal = match (&request.delegation_id, &request.token) {
         (Some(id), None) => {
-            let (policy, chain) = holder::held(&app, &head.headers, target(&head), id).await?;
-            attempt::check_as_holder(&app, policy, &chain, &request).await?
+            let (policy, chain) =
+                holder::held(&app.identity, &head.headers, target(&head), id).await?;
+            attempt::check_as_holder(&app.authority, policy, &chain, &request).await?
         }
         _ => {
-            let service = client::service(&app, &head.headers, target(&head)).await?;
-            attempt::check(&app, &service, token(&request)?, &request).await?
+            let service = client::service(&app.identity, &head.headers, target(&head)).await?;
+            attempt::check(&app.authority, &service, token(&request)?, &request).await?
         }
     };
     let (would_allow, next) = (
@@ -118,13 +125,17 @@ pub async fn check(app: State, request: Request) -> Result {
 )]
 pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let (app, id, body) = (&*app, &id, &web::body(&app, body).await?);
-    let settled =
-        client::writing_service(app, &head.headers, target(&head), |service| async move {
+    let (app, id, body) = (&*app, &id, &web::body(&app.config, body).await?);
+    let settled = client::writing_service(
+        &app.identity,
+        &head.headers,
+        target(&head),
+        |service| async move {
             let outcome = web::parse_json(body)?;
             let id = id.parse().map_err(|_| not_found("attempt"))?;
-            settle::report(app, id, service.id(), outcome).await
-        });
+            settle::report(&app.authority, id, service.id(), outcome).await
+        },
+    );
     Ok(web::json(StatusCode::OK, &settled.await?))
 }
 
@@ -144,7 +155,7 @@ pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Re
 )]
 pub async fn list(app: State, request: Request) -> Result {
     let (head, _) = request.into_parts();
-    let service = client::service(&app, &head.headers, target(&head)).await?;
+    let service = client::service(&app.identity, &head.headers, target(&head)).await?;
     let query = Form::parse(head.uri.query().unwrap_or_default().as_bytes())?;
     let state = match query.get("state")? {
         None | Some("unknown") => AttemptState::Unknown,

@@ -6,10 +6,11 @@ use axum::http::request::Parts;
 
 use super::openapi::Failures;
 use super::{Result, target};
+use crate::app::State;
 use crate::authority::status::{self, RECEIPT_TYPE, off_thread};
 use crate::authority::withdraw;
 use crate::identity::holder;
-use crate::web::{self, State};
+use crate::web;
 use crate::wire::{Cause, ErrorBody, Receipt, Status, Withdrawal};
 
 const SIGNED: &str = "application/jwt";
@@ -26,8 +27,8 @@ const SIGNED: &str = "application/jwt";
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn status(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (_, chain) = holder::held(&app, &head.headers, target(&head), &id).await?;
-    let branch = status::branch(&app, chain.leaf().id()).await?;
+    let (_, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
+    let branch = status::branch(&app.authority, chain.leaf().id()).await?;
     Ok(off_thread(move || Ok(web::json(StatusCode::OK, &branch.status()))).await?)
 }
 
@@ -45,8 +46,9 @@ pub async fn status(app: State, Path(id): Path<String>, head: Parts) -> Result {
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn withdraw(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (_, chain) = holder::held(&app, &head.headers, target(&head), &id).await?;
-    let withdrawal = withdraw::branch(&app, chain.leaf().id(), None, Cause::Agent).await?;
+    let (_, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
+    let withdrawal =
+        withdraw::branch(&app.authority, chain.leaf().id(), None, Cause::Agent).await?;
     Ok(off_thread(move || Ok(web::json(StatusCode::OK, &withdrawal))).await?)
 }
 
@@ -65,8 +67,8 @@ pub async fn withdraw(app: State, Path(id): Path<String>, head: Parts) -> Result
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn receipt(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (policy, chain) = holder::held(&app, &head.headers, target(&head), &id).await?;
-    let branch = status::branch(&app, chain.leaf().id()).await?;
+    let (policy, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
+    let branch = status::branch(&app.authority, chain.leaf().id()).await?;
     let is_signed = web::accepts(&head.headers, SIGNED);
     let render = move || {
         let receipt = branch.receipt(&app.config.issuer);
@@ -74,7 +76,8 @@ pub async fn receipt(app: State, Path(id): Path<String>, head: Parts) -> Result 
             web::uncached(
                 StatusCode::OK,
                 SIGNED,
-                app.sign(&policy, RECEIPT_TYPE, &receipt, branch.now)?,
+                app.authority
+                    .sign(&policy, RECEIPT_TYPE, &receipt, branch.now)?,
             )
         } else {
             web::json(StatusCode::OK, &receipt)

@@ -6,7 +6,8 @@ mod openapi;
 
 use axum::routing::{get, post};
 
-use crate::web::{ResourceError, Router, any_origin};
+use crate::app::Router;
+use crate::web::{ResourceError, any_origin};
 
 type Result = std::result::Result<axum::response::Response, ResourceError>;
 

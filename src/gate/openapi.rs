@@ -7,7 +7,8 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::{IntoResponses, OpenApi};
 
 use super::{attempts, delegations};
-use crate::web::{self, State};
+use crate::app::State;
+use crate::web;
 use crate::wire::ErrorBody;
 
 #[derive(OpenApi)]

@@ -128,3 +128,9 @@ impl Redirect {
         format!("{}{separator}{query}", self.uri)
     }
 }
+
+/// A stored user code as people see it: `BCDF-GHJK`.
+pub fn spaced_user_code(code: &str) -> String {
+    code.split_at_checked(4)
+        .map_or(code.to_owned(), |(first, last)| format!("{first}-{last}"))
+}

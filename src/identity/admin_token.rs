@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::session::{self, Session};
-use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::{Event, EventKind, Person};
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::tickets::{self, Ticket};
 
@@ -24,14 +24,14 @@ impl Ticket for AdminToken {
 }
 
 /// Needs a fresh sign-in, so that the groups are the provider's word of a moment ago.
-pub async fn issue(app: &App, session: &Session) -> Result<String> {
+pub async fn issue(identity: &Identity, session: &Session) -> Result<String> {
     if !session.roles.administer {
         return Err(Code::AccessDenied.because("You are not in a group that may administer."));
     }
-    let (token, person, now) = (secret::text(), session.person.id, app.clock.now());
-    session.approver().require_fresh(app, now)?;
+    let (token, person, now) = (secret::text(), session.person.id, identity.clock.now());
+    session.approver().require_fresh(&identity.authority, now)?;
     let session = session.digest.clone();
-    let mut tx = app.store.write().await?;
+    let mut tx = identity.store.write().await?;
     tx.put_ticket(&token, Some(person), &AdminToken { session }, now);
     tx.record(Event::new(EventKind::AdminTokenIssued, now).person(person));
     tx.commit().await?;
@@ -39,11 +39,11 @@ pub async fn issue(app: &App, session: &Session) -> Result<String> {
 }
 
 /// Whose token this is, if it is live and they still administer.
-pub async fn holder(app: &App, token: &str) -> Result<Option<Person>> {
-    let (mut db, now) = (app.store.read().await?, app.clock.now());
+pub async fn holder(identity: &Identity, token: &str) -> Result<Option<Person>> {
+    let (mut db, now) = (identity.store.read().await?, identity.clock.now());
     let Some(AdminToken { session }) = tickets::get(&mut db, token, now).await? else {
         return Ok(None);
     };
-    let session = session::by_digest(app, &mut db, &session, now).await?;
+    let session = session::by_digest(identity, &mut db, &session, now).await?;
     Ok(session.filter(|s| s.roles.administer).map(|s| s.person))
 }

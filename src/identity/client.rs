@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::proof::{self, Target};
-use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::Credential;
 use crate::grant::token::Presented;
 use crate::grant::{Agent, Client, Policy, Service, TokenKind};
+use crate::identity::Identity;
 use crate::jose::{self, assertion};
 use crate::store::{Once, Wants};
 use crate::web::Form;
@@ -140,7 +140,7 @@ impl<'a> Claim<'a> {
 /// The enabled client that a claim proves, under a `policy` that was read after the request arrived
 /// or comes from [`presuming`].
 pub async fn authenticate(
-    app: &App,
+    identity: &Identity,
     policy: &Policy,
     claim: &Claim<'_>,
     headers: &HeaderMap,
@@ -149,7 +149,7 @@ pub async fn authenticate(
 ) -> Result<Client> {
     let wrong = || failed("the client is unknown or disabled, or its credentials are wrong");
     if let Claim::Token(text) = claim {
-        return Box::pin(by_token(app, text, headers, target, now)).await;
+        return Box::pin(by_token(identity, text, headers, target, now)).await;
     }
     let id = (claim.id()).ok_or_else(|| failed("send the client's credentials"))?;
     let client = policy.client(id).ok_or_else(wrong)?;
@@ -170,18 +170,18 @@ pub async fn authenticate(
         }
         (Claim::Assertion { jwt, .. }, Credential::Keys(keys)) => {
             let strict = matches!(client, Client::Agent(agent) if agent.fapi);
-            let assertion = assertion::verify(jwt, keys, id, &app.config.issuer, strict, now);
+            let assertion = assertion::verify(jwt, keys, id, &identity.config.issuer, strict, now);
             let assertion = assertion.map_err(|error| failed(error.to_string()))?;
-            Box::pin(spend(app, Once::assertion(id, &assertion, now))).await?;
+            Box::pin(spend(identity, Once::assertion(id, &assertion, now))).await?;
         }
         _ => return Err(wrong()),
     }
-    app.rates.authenticated(id)?;
+    identity.rates.authenticated(id)?;
     Ok(client.clone())
 }
 
-async fn spend(app: &App, once: Once) -> Result<()> {
-    let tx = app
+async fn spend(identity: &Identity, once: Once) -> Result<()> {
+    let tx = identity
         .store
         .write_wanting(Wants {
             once: Some(once),
@@ -197,16 +197,16 @@ async fn spend(app: &App, once: Once) -> Result<()> {
 }
 
 async fn by_token(
-    app: &App,
+    identity: &Identity,
     text: &str,
     headers: &HeaderMap,
     target: Target<'_>,
     now: Timestamp,
 ) -> Result<Client> {
     let ended = || Code::InvalidToken.because("the token is unknown or has ended");
-    let proof = proof::verified(app, headers, target, Some(text), now)?;
+    let proof = proof::verified(identity, headers, target, Some(text), now)?;
     let proof = proof.ok_or_else(authority::issue::proof_required)?;
-    let standing = app
+    let standing = identity
         .store
         .standing(Presented::parse(text).map(|token| token.key))
         .await?;
@@ -222,8 +222,8 @@ async fn by_token(
         .client(&token.client)
         .ok_or_else(ended)?
         .clone();
-    app.rates.authenticated(client.id())?;
-    authority::begin(app, Some(&proof), None)
+    identity.rates.authenticated(client.id())?;
+    authority::begin(&identity.authority, Some(&proof), None)
         .await?
         .commit()
         .await?;
@@ -235,17 +235,17 @@ async fn by_token(
 /// If the client has changed since, nothing is written or spent, and `work` runs again under the
 /// present policy. So it may use that policy for the client alone.
 pub async fn presuming<T, F: Future<Output = Result<T>>>(
-    app: &App,
+    identity: &Identity,
     claim: &Claim<'_>,
     work: impl Fn(Arc<Policy>) -> F,
 ) -> Result<T> {
     loop {
-        let presumed = app.store.presume(claim.id());
+        let presumed = identity.store.presume(claim.id());
         let outcome = presumed.during(work(presumed.policy.clone())).await;
         match (presumed.verdict(), &outcome) {
             (Some(true), _) => return outcome,
             (None, Err(error)) if error.code == Code::TemporarilyUnavailable => return outcome,
-            _ if presumed.holds_under(&*app.store.policy().await?) => return outcome,
+            _ if presumed.holds_under(&*identity.store.policy().await?) => return outcome,
             _ => {}
         }
     }
@@ -253,20 +253,20 @@ pub async fn presuming<T, F: Future<Output = Result<T>>>(
 
 /// The client of an OAuth endpoint that takes the token endpoint's methods.
 pub async fn of_form(
-    app: &App,
+    identity: &Identity,
     headers: &HeaderMap,
     form: &Form,
     now: Timestamp,
 ) -> Result<(Arc<Policy>, Client)> {
     let claim = Claim::from_request(headers, form)?;
-    let policy = app.store.policy().await?;
-    let client = of_claim(app, &policy, &claim, headers, form, now).await?;
+    let policy = identity.store.policy().await?;
+    let client = of_claim(identity, &policy, &claim, headers, form, now).await?;
     Ok((policy, client))
 }
 
 /// The same, under a given policy.
 pub async fn of_claim(
-    app: &App,
+    identity: &Identity,
     policy: &Policy,
     claim: &Claim<'_>,
     headers: &HeaderMap,
@@ -278,30 +278,52 @@ pub async fn of_claim(
             "this endpoint takes the client's own credentials, not a token",
         ));
     }
-    let client = authenticate(app, policy, claim, headers, Target::post(""), now).await?;
+    let client = authenticate(identity, policy, claim, headers, Target::post(""), now).await?;
     if let Claim::Id(_) = claim {
-        super::rate::public_agent(app, form).await?;
+        super::rate::public_agent(identity, form).await?;
     }
     Ok(client)
 }
 
 /// The service that calls a JSON API.
-pub async fn service(app: &App, headers: &HeaderMap, target: Target<'_>) -> Result<Arc<Service>> {
+pub async fn service(
+    identity: &Identity,
+    headers: &HeaderMap,
+    target: Target<'_>,
+) -> Result<Arc<Service>> {
     let claim = Claim::from_headers(headers)?;
-    let policy = app.store.policy().await?;
-    as_service(authenticate(app, &policy, &claim, headers, target, app.clock.now()).await?)
+    let policy = identity.store.policy().await?;
+    as_service(
+        authenticate(
+            identity,
+            &policy,
+            &claim,
+            headers,
+            target,
+            identity.clock.now(),
+        )
+        .await?,
+    )
 }
 
 /// Runs `work`, which writes, for that service. See [`presuming`].
 pub async fn writing_service<T, F: Future<Output = Result<T>>>(
-    app: &App,
+    identity: &Identity,
     headers: &HeaderMap,
     target: Target<'_>,
     work: impl Fn(Arc<Service>) -> F,
 ) -> Result<T> {
     let (claim, work) = (&Claim::from_headers(headers)?, &work);
-    presuming(app, claim, |policy| async move {
-        let client = authenticate(app, &policy, claim, headers, target, app.clock.now()).await?;
+    presuming(identity, claim, |policy| async move {
+        let client = authenticate(
+            identity,
+            &policy,
+            claim,
+            headers,
+            target,
+            identity.clock.now(),
+        )
+        .await?;
         work(as_service(client)?).await
     })
     .await

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use super::session::{self, Session, SignedIn};
 use super::{password, recovery};
-use crate::app::App;
 use crate::authority::people;
 use crate::error::{Code, Result};
 use crate::grant::{Event, EventKind, PersonId};
+use crate::identity::Identity;
 use crate::store::Tx;
 use crate::store::accounts::{self, Account, Factors};
 
@@ -23,19 +23,21 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub async fn begin(app: &App, session: &Session) -> Result<Self> {
-        session.approver().require_fresh(app, app.clock.now())?;
-        Self::resume(app, session).await
+    pub async fn begin(identity: &Identity, session: &Session) -> Result<Self> {
+        session
+            .approver()
+            .require_fresh(&identity.authority, identity.clock.now())?;
+        Self::resume(identity, session).await
     }
 
     /// For the second step of a change, whose ticket shows that the first was fresh.
-    pub async fn resume(app: &App, session: &Session) -> Result<Self> {
+    pub async fn resume(identity: &Identity, session: &Session) -> Result<Self> {
         if !session.is_local {
             return Err(Code::AccessDenied.because(AT_PROVIDER));
         }
-        let (mut tx, now) = (app.store.write().await?, app.clock.now());
+        let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
         // An operator's reset, or a new password, may have ended the session a moment ago.
-        session::by_digest(app, &mut tx, &session.digest, now)
+        session::by_digest(identity, &mut tx, &session.digest, now)
             .await?
             .ok_or_else(|| Code::LoginRequired.because("this session has ended"))?;
         let factors = accounts::factors(&mut tx, session.person.id).await?;
@@ -49,12 +51,12 @@ impl Change {
     }
 
     /// Recovery codes come with the first factor and go with the last. Returns any new ones.
-    pub async fn commit(mut self, app: &App, what: &str) -> Result<Vec<String>> {
+    pub async fn commit(mut self, identity: &Identity, what: &str) -> Result<Vec<String>> {
         let mut codes = Vec::new();
         if !self.factors.any() {
             self.factors.recovery.clear();
         } else if !self.had_any {
-            codes = recovery::renew(app, self.person, &mut self.factors);
+            codes = recovery::renew(identity, self.person, &mut self.factors);
         }
         self.tx.put_factors(self.person, &self.factors);
         record(&mut self.tx, self.person, what, self.now);
@@ -69,10 +71,16 @@ fn record(tx: &mut Tx, person: PersonId, what: &str, now: Timestamp) {
 }
 
 /// Ends every session of the person, and gives this browser a new one.
-pub async fn change_password(app: &App, session: &Session, new: &str) -> Result<SignedIn> {
-    session.approver().require_fresh(app, app.clock.now())?;
-    let hash = password::hash(app, new).await?;
-    let mut change = Change::resume(app, session).await?;
+pub async fn change_password(
+    identity: &Identity,
+    session: &Session,
+    new: &str,
+) -> Result<SignedIn> {
+    session
+        .approver()
+        .require_fresh(&identity.authority, identity.clock.now())?;
+    let hash = password::hash(identity, new).await?;
+    let mut change = Change::resume(identity, session).await?;
     let (person, since) = (change.person, session.signed_in_at);
     change.tx.replace_password(person, &hash);
     change.tx.delete_sessions_of(person);
@@ -84,16 +92,16 @@ pub async fn change_password(app: &App, session: &Session, new: &str) -> Result<
     };
     let signed_in = SignedIn {
         session: session::start(&mut change.tx, person, "new_password", since, change.now),
-        mark: password::mark(app, &account),
+        mark: password::mark(identity, &account),
     };
-    change.commit(app, "password_changed").await?;
+    change.commit(identity, "password_changed").await?;
     Ok(signed_in)
 }
 
 /// For an operator: removes someone's passkeys, TOTP secret and recovery codes, and signs them out.
 /// Their password alone then signs them in, and their grants stay.
-pub async fn reset(app: &App, who: &str) -> Result<PersonId> {
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+pub async fn reset(identity: &Identity, who: &str) -> Result<PersonId> {
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     let person = people::find(&mut tx, who).await?.id;
     if accounts::get(&mut tx, person)
         .await?

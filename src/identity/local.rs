@@ -9,9 +9,9 @@ use super::password::{self, Guess};
 use super::session::{self, SignedIn};
 use super::throttle::{self, Throttle};
 use super::{recovery, totp};
-use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::PersonId;
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::accounts::{self, Account, Factors};
 use crate::store::tickets::{self, Ticket};
@@ -41,27 +41,23 @@ fn password_digest(account: &Account) -> String {
     secret::digest(account.password.as_deref().unwrap_or_default())
 }
 
-pub(super) fn require_enabled(app: &App) -> Result<()> {
-    if app.config.sign_in.passwords {
+pub(super) fn require_enabled(identity: &Identity) -> Result<()> {
+    if identity.config.sign_in.passwords {
         return Ok(());
     }
     Err(Code::AccessDenied.because("Local accounts are turned off on this server."))
 }
 
-pub async fn with_password(
-    app: &std::sync::Arc<App>,
-    browser: &str,
-    guess: &Guess<'_>,
-) -> Result<Step> {
-    require_enabled(app)?;
-    let Some(account) = password::check(app, guess).await? else {
+pub async fn with_password(identity: &Identity, browser: &str, guess: &Guess<'_>) -> Result<Step> {
+    require_enabled(identity)?;
+    let Some(account) = password::check(identity, guess).await? else {
         return Ok(Step::Wrong);
     };
     let half_way = HalfWay {
         person: account.person.id,
         password: password_digest(&account),
     };
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     // The password may have been changed while it was being hashed.
     let Some((account, factors)) = half_way.account(&mut tx).await? else {
         return Ok(Step::Wrong);
@@ -70,7 +66,7 @@ pub async fn with_password(
         tx.put_ticket(browser, Some(half_way.person), &half_way, now);
         Step::NeedsFactor
     } else {
-        Step::Done(admit(app, &mut tx, browser, &account, "password", now))
+        Step::Done(admit(identity, &mut tx, browser, &account, "password", now))
     };
     tx.commit().await?;
     Ok(step)
@@ -100,9 +96,13 @@ pub async fn half_way(
 
 /// Finishes with a code from an authenticator app, or a recovery code. Counting, checking and
 /// spending are one transaction, so neither a code nor a guess can be used twice.
-pub async fn with_code(app: &App, browser: &str, typed: &str) -> Result<Option<SignedIn>> {
-    require_enabled(app)?;
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+pub async fn with_code(
+    identity: &Identity,
+    browser: &str,
+    typed: &str,
+) -> Result<Option<SignedIn>> {
+    require_enabled(identity)?;
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     let lapsed = || Code::ExpiredToken.because("That took too long. Sign in again.");
     let (account, mut factors) = half_way(&mut tx, browser, now).await?.ok_or_else(lapsed)?;
     let (person, code) = (account.person.id, normal_code(typed));
@@ -118,13 +118,13 @@ pub async fn with_code(app: &App, browser: &str, typed: &str) -> Result<Option<S
     throttle::check_in(&mut tx, &throttles, now).await?;
 
     let is_right = if is_totp {
-        totp::spend(app, person, &mut factors, &code, now)?
+        totp::spend(identity, person, &mut factors, &code, now)?
     } else {
-        recovery::spend(app, person, &mut factors, &code)
+        recovery::spend(identity, person, &mut factors, &code)
     };
     let signed_in = if is_right {
         tx.put_factors(person, &factors);
-        Some(admit(app, &mut tx, browser, &account, method, now))
+        Some(admit(identity, &mut tx, browser, &account, method, now))
     } else {
         throttle::count_in(&mut tx, &throttles, now);
         None
@@ -140,7 +140,7 @@ pub(super) fn normal_code(typed: &str) -> String {
 }
 
 pub(super) fn admit(
-    app: &App,
+    identity: &Identity,
     tx: &mut Tx,
     browser: &str,
     account: &Account,
@@ -150,6 +150,6 @@ pub(super) fn admit(
     tx.delete_ticket::<HalfWay>(browser);
     SignedIn {
         session: session::start(tx, account.person.id, method, now, now),
-        mark: password::mark(app, account),
+        mark: password::mark(identity, account),
     }
 }

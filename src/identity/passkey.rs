@@ -17,9 +17,9 @@ use super::factors::Change;
 use super::local;
 use super::session::{Session, SignedIn};
 use super::throttle::{self, Throttle};
-use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::PersonId;
+use crate::identity::Identity;
 use crate::store::accounts::{self, NamedPasskey};
 use crate::store::tickets::{self, Ticket};
 use crate::{jose, terms};
@@ -44,13 +44,13 @@ impl Ticket for PasskeyAuthentication {
 }
 
 /// `AccessDenied`, with the reason, where passkeys cannot work.
-pub fn available(app: &App) -> Result<()> {
-    relying_party(app).map(drop)
+pub fn available(identity: &Identity) -> Result<()> {
+    relying_party(identity).map(drop)
 }
 
-fn relying_party(app: &App) -> Result<Webauthn> {
-    local::require_enabled(app)?;
-    let issuer = Url::parse(&app.config.issuer).map_err(Error::internal)?;
+fn relying_party(identity: &Identity) -> Result<Webauthn> {
+    local::require_enabled(identity)?;
+    let issuer = Url::parse(&identity.config.issuer).map_err(Error::internal)?;
     let host = issuer.domain().ok_or_else(|| {
         Code::AccessDenied.because(
             "Passkeys are off, because browsers tie them to a host name and this server is reached \
@@ -68,16 +68,16 @@ pub fn id(passkey: &NamedPasskey) -> String {
 }
 
 pub async fn begin_adding(
-    app: &App,
+    identity: &Identity,
     session: &Session,
     name: &str,
 ) -> Result<CreationChallengeResponse> {
-    let party = relying_party(app)?;
+    let party = relying_party(identity)?;
     if name.trim().chars().count() > LONGEST_NAME {
         let why = format!("A passkey's name has at most {LONGEST_NAME} characters.");
         return Err(Code::InvalidRequest.because(why));
     }
-    let change = Change::begin(app, session).await?;
+    let change = Change::begin(identity, session).await?;
     let held = &change.factors.passkeys;
     if held.len() >= MOST_PASSKEYS {
         let why = format!("You have reached the limit of {MOST_PASSKEYS} passkeys. Remove one.");
@@ -104,10 +104,10 @@ pub async fn begin_adding(
 }
 
 /// Takes the browser's answer to [`begin_adding`]. Returns any new recovery codes.
-pub async fn add(app: &App, session: &Session, answer: &str) -> Result<Vec<String>> {
-    let party = relying_party(app)?;
+pub async fn add(identity: &Identity, session: &Session, answer: &str) -> Result<Vec<String>> {
+    let party = relying_party(identity)?;
     let answer: RegisterPublicKeyCredential = serde_json::from_str(answer).map_err(refused)?;
-    let mut change = Change::resume(app, session).await?;
+    let mut change = Change::resume(identity, session).await?;
     let adding = tickets::get(&mut change.tx, &session.digest, change.now).await?;
     let Adding { name, state } = adding.ok_or_else(lapsed)?;
     let key = party
@@ -119,15 +119,15 @@ pub async fn add(app: &App, session: &Session, answer: &str) -> Result<Vec<Strin
         key,
     });
     change.tx.delete_ticket::<Adding>(&session.digest);
-    change.commit(app, "passkey_added").await
+    change.commit(identity, "passkey_added").await
 }
 
-pub async fn remove(app: &App, session: &Session, unwanted: &str) -> Result<()> {
-    let mut change = Change::begin(app, session).await?;
+pub async fn remove(identity: &Identity, session: &Session, unwanted: &str) -> Result<()> {
+    let mut change = Change::begin(identity, session).await?;
     let passkeys = &mut change.factors.passkeys;
     if let Some(index) = passkeys.iter().position(|held| id(held) == unwanted) {
         passkeys.remove(index);
-        change.commit(app, "passkey_removed").await?;
+        change.commit(identity, "passkey_removed").await?;
     }
     Ok(())
 }
@@ -135,19 +135,19 @@ pub async fn remove(app: &App, session: &Session, unwanted: &str) -> Result<()> 
 /// A challenge that names no account, so it tells a stranger nothing. `person` is whoever is
 /// signed in already. They have a count of their own, which no stranger can use up.
 pub async fn challenge(
-    app: &App,
+    identity: &Identity,
     browser: &str,
     source: IpAddr,
     person: Option<PersonId>,
 ) -> Result<RequestChallengeResponse> {
-    let (options, state) = relying_party(app)?
+    let (options, state) = relying_party(identity)?
         .start_passkey_authentication(&[])
         .map_err(Error::internal)?;
     // Anyone can ask, and each answer is a row.
     let asker = person.map_or(throttle::network(source).to_string(), |id| id.to_string());
     let subject = format!("passkey challenge {asker}");
     let throttles = [Throttle::new(&subject, 120, 60)];
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     throttle::check_in(&mut tx, &throttles, now).await?;
     throttle::count_in(&mut tx, &throttles, now);
     tx.put_ticket(browser, None, &state, now);
@@ -156,14 +156,14 @@ pub async fn challenge(
 }
 
 /// Takes the browser's answer to [`challenge`].
-pub async fn sign_in(app: &App, browser: &str, answer: &str) -> Result<SignedIn> {
-    let party = relying_party(app)?;
+pub async fn sign_in(identity: &Identity, browser: &str, answer: &str) -> Result<SignedIn> {
+    let party = relying_party(identity)?;
     let answer: PublicKeyCredential = serde_json::from_str(answer).map_err(refused)?;
     let handle = answer.response.user_handle.as_deref().unwrap_or_default();
     let handle = Uuid::from_slice(handle).map_err(refused)?;
     let person: PersonId = handle.to_string().parse().map_err(refused)?;
 
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     let state = tickets::get(&mut tx, browser, now).await?;
     let state = state.ok_or_else(lapsed)?;
     let account = accounts::get(&mut tx, person).await?;
@@ -179,7 +179,7 @@ pub async fn sign_in(app: &App, browser: &str, answer: &str) -> Result<SignedIn>
     key.update_credential(&result);
     tx.put_factors(person, &factors);
     tx.delete_ticket::<PasskeyAuthentication>(browser);
-    let signed_in = local::admit(app, &mut tx, browser, &account, "passkey", now);
+    let signed_in = local::admit(identity, &mut tx, browser, &account, "passkey", now);
     tx.commit().await?;
     Ok(signed_in)
 }

@@ -1,7 +1,6 @@
 //! Passwords: Argon2id, hashed a few at a time, with guessing throttled.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
@@ -9,14 +8,14 @@ use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::throttle::{self, Throttle};
-use crate::app::App;
 use crate::authority::people::normal_name;
 use crate::error::{Code, Error, Result};
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::accounts::{self, Account};
 
 /// Hashes a new password.
-pub async fn hash(app: &App, password: &str) -> Result<String> {
+pub async fn hash(identity: &Identity, password: &str) -> Result<String> {
     if !(8..=1024).contains(&password.chars().count()) {
         return Err(Code::InvalidRequest.because("a password has 8 to 1024 characters"));
     }
@@ -26,7 +25,7 @@ pub async fn hash(app: &App, password: &str) -> Result<String> {
             .hash_password(password.as_bytes())
             .map(|hash| hash.to_string())
     };
-    in_turn(turn(app).await?, work)
+    in_turn(turn(identity).await?, work)
         .await?
         .0
         .map_err(Error::internal)
@@ -42,9 +41,9 @@ pub struct Guess<'a> {
 }
 
 /// Shows that a browser has signed in to this account since its password was last changed.
-pub(super) fn mark(app: &App, account: &Account) -> Option<String> {
+pub(super) fn mark(identity: &Identity, account: &Account) -> Option<String> {
     let message = format!("{} {}", account.person.id, account.password.as_ref()?);
-    Some(app.vault.mac("known browser", message))
+    Some(identity.vault.mac("known browser", message))
 }
 
 /// The enabled account whose name and password these are, or `None`. An unknown name takes as long
@@ -52,12 +51,12 @@ pub(super) fn mark(app: &App, account: &Account) -> Option<String> {
 ///
 /// Strangers' guesses are counted by source, by name, and by both. A browser that has signed in to
 /// the account before has a count of its own, which no stranger can use up.
-pub(super) async fn check(app: &Arc<App>, guess: &Guess<'_>) -> Result<Option<Account>> {
+pub(super) async fn check(identity: &Identity, guess: &Guess<'_>) -> Result<Option<Account>> {
     let (name, source) = (normal_name(guess.name), throttle::network(guess.source));
     // The turn is held until the failure is counted, so guesses sent together cannot outrun the count.
-    let turn = turn(app).await?;
-    let account = accounts::named(&mut app.store.read().await?, &name).await?;
-    let mark = account.as_ref().and_then(|account| mark(app, account));
+    let turn = turn(identity).await?;
+    let account = accounts::named(&mut identity.store.read().await?, &name).await?;
+    let mark = account.as_ref().and_then(|account| mark(identity, account));
     let throttles = match mark.filter(|mark| guess.marks.iter().any(|m| secret::same(m, mark))) {
         Some(mark) => vec![Throttle::new(&format!("known browser {mark}"), 8, 900)],
         None => vec![
@@ -66,7 +65,7 @@ pub(super) async fn check(app: &Arc<App>, guess: &Guess<'_>) -> Result<Option<Ac
             Throttle::new(&format!("password of {name}"), 40, 3600),
         ],
     };
-    throttle::check(app, &throttles).await?;
+    throttle::check(identity, &throttles).await?;
     let stored = account.as_ref().and_then(|a| a.password.as_deref());
     let stored = stored.and_then(|stored| PasswordHash::new(stored).ok());
     let password = guess.password.to_owned();
@@ -82,20 +81,21 @@ pub(super) async fn check(app: &Arc<App>, guess: &Guess<'_>) -> Result<Option<Ac
         }
     };
     // In a task of its own, so that hanging up does not make a guess free.
-    let app = app.clone();
+    let identity = identity.clone();
     let judge = async move {
         let (is_right, _turn) = in_turn(turn, work).await?;
         let account = account.filter(|account| is_right && !account.person.disabled);
         if account.is_none() {
-            throttle::count_failure(&app, &throttles).await?;
+            throttle::count_failure(&identity, &throttles).await?;
         }
         Ok(account)
     };
     tokio::spawn(judge).await.map_err(Error::internal)?
 }
 
-async fn turn(app: &App) -> Result<OwnedSemaphorePermit> {
-    app.hashing
+async fn turn(identity: &Identity) -> Result<OwnedSemaphorePermit> {
+    identity
+        .hashing
         .clone()
         .acquire_owned()
         .await

@@ -3,8 +3,8 @@
 use axum::http::HeaderMap;
 use jiff::Timestamp;
 
-use crate::app::App;
 use crate::error::{Code, Error, Result};
+use crate::identity::Identity;
 use crate::jose::dpop::{self, Proof};
 
 /// Seconds between nonces. Each is accepted for two such periods.
@@ -30,7 +30,7 @@ impl<'a> Target<'a> {
 /// The request's proof, if it has one: signed, fresh, and for this request. The transaction that
 /// relies on it spends it.
 pub fn verified(
-    app: &App,
+    identity: &Identity,
     headers: &HeaderMap,
     target: Target,
     access_token: Option<&str>,
@@ -45,21 +45,21 @@ pub fn verified(
         .ok_or_else(|| Code::InvalidDpopProof.because("send one DPoP header, holding one JWT"))?;
     let expected = dpop::Request {
         method: target.method,
-        url: &app.config.url(target.route),
+        url: &identity.config.url(target.route),
         access_token,
     };
     let proof = dpop::verify(text, &expected, now);
     let proof = proof.map_err(|error| Code::InvalidDpopProof.because(error.to_string()))?;
 
     // Nonces come from the key file and the time, so every node accepts every node's.
-    let nonce = |period: i64| app.vault.mac("dpop nonce", period.to_be_bytes());
+    let nonce = |period: i64| identity.vault.mac("dpop nonce", period.to_be_bytes());
     let period = now.as_second() / NONCE_PERIOD;
     let is_current = |sent| {
         [period, period - 1, period + 1]
             .into_iter()
             .any(|period| nonce(period) == sent)
     };
-    if app.config.dpop_nonces && !proof.nonce().is_some_and(is_current) {
+    if identity.config.dpop_nonces && !proof.nonce().is_some_and(is_current) {
         let error =
             Code::UseDpopNonce.because("sign the proof again with the nonce in `DPoP-Nonce`");
         return Err(Error {

@@ -13,11 +13,11 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use quick_cache::sync::Cache;
 
 use super::throttle::network;
-use crate::app::App;
 use crate::config::{Rate, RateLimits};
 use crate::error::{Code, Error, Result};
 use crate::grant::request::Stage;
 use crate::grant::token::Presented;
+use crate::identity::Identity;
 use crate::store::requests::{self, By};
 use crate::web::Form;
 use crate::web::current::CURRENT;
@@ -69,11 +69,11 @@ impl Rates {
 }
 
 /// Counts a call in a public agent's name. Past the limit, it passes only with a token or a code.
-pub async fn public_agent(app: &App, form: &Form) -> Result<()> {
-    if app.rates.takes_anonymous() || Box::pin(shows_credential(app, form)).await? {
+pub async fn public_agent(identity: &Identity, form: &Form) -> Result<()> {
+    if identity.rates.takes_anonymous() || Box::pin(shows_credential(identity, form)).await? {
         return Ok(());
     }
-    let error = app.rates.anonymous.refusal();
+    let error = identity.rates.anonymous.refusal();
     // RFC 8628 §3.5: any other error would end the flow.
     Err(match form.get("device_code")? {
         Some(_) => Code::SlowDown.because(error.description),
@@ -82,17 +82,17 @@ pub async fn public_agent(app: &App, form: &Form) -> Result<()> {
 }
 
 /// Whether the form holds something that only a person's decision can have given.
-async fn shows_credential(app: &App, form: &Form) -> Result<bool> {
+async fn shows_credential(identity: &Identity, form: &Form) -> Result<bool> {
     if let Some(token) = form.get("refresh_token")?.or(form.get("subject_token")?) {
         let key = Presented::parse(token).map(|token| token.key);
-        return Ok(app.store.standing(key).await?.token.is_some());
+        return Ok(identity.store.standing(key).await?.token.is_some());
     }
     let by = match (form.get("code")?, form.get("device_code")?) {
         (Some(code), _) => By::Code(code),
         (None, Some(code)) => By::Handle(code),
         (None, None) => return Ok(false),
     };
-    let request = requests::find(&mut app.store.read().await?, by).await?;
+    let request = requests::find(&mut identity.store.read().await?, by).await?;
     Ok(request
         .is_some_and(|request| !matches!(request.stage, Stage::Waiting | Stage::Faulty { .. })))
 }

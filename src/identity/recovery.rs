@@ -3,9 +3,9 @@
 use super::factors::Change;
 use super::local::normal_code;
 use super::session::Session;
-use crate::app::App;
 use crate::error::{Code, Result};
 use crate::grant::PersonId;
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::accounts::Factors;
 
@@ -14,31 +14,39 @@ const CODES: usize = 10;
 const ALPHABET: &[u8] = b"abcdefghjkmnpqrstuvwxyz";
 
 /// Makes new codes, and ends the old ones.
-pub async fn replace(app: &App, session: &Session) -> Result<Vec<String>> {
-    let mut change = Change::begin(app, session).await?;
+pub async fn replace(identity: &Identity, session: &Session) -> Result<Vec<String>> {
+    let mut change = Change::begin(identity, session).await?;
     if !change.factors.any() {
         return Err(Code::InvalidRequest.because("Add a passkey or an authenticator app first."));
     }
-    let codes = renew(app, change.person, &mut change.factors);
-    change.commit(app, "recovery_codes_replaced").await?;
+    let codes = renew(identity, change.person, &mut change.factors);
+    change.commit(identity, "recovery_codes_replaced").await?;
     Ok(codes)
 }
 
-pub(super) fn renew(app: &App, person: PersonId, factors: &mut Factors) -> Vec<String> {
+pub(super) fn renew(identity: &Identity, person: PersonId, factors: &mut Factors) -> Vec<String> {
     let code = |_| [(); 4].map(|()| secret::code(ALPHABET, 4)).join("-");
     let codes: Vec<_> = (0..CODES).map(code).collect();
-    factors.recovery = codes.iter().map(|code| digest(app, person, code)).collect();
+    factors.recovery = codes
+        .iter()
+        .map(|code| digest(identity, person, code))
+        .collect();
     codes
 }
 
 /// Whether `code` is one of the unused ones. If so, it no longer is.
-pub(super) fn spend(app: &App, person: PersonId, factors: &mut Factors, code: &str) -> bool {
-    let (digest, before) = (digest(app, person, code), factors.recovery.len());
+pub(super) fn spend(
+    identity: &Identity,
+    person: PersonId,
+    factors: &mut Factors,
+    code: &str,
+) -> bool {
+    let (digest, before) = (digest(identity, person, code), factors.recovery.len());
     factors.recovery.retain(|kept| !secret::same(kept, &digest));
     factors.recovery.len() < before
 }
 
-fn digest(app: &App, person: PersonId, code: &str) -> String {
+fn digest(identity: &Identity, person: PersonId, code: &str) -> String {
     let message = format!("{person} {}", normal_code(code));
-    app.vault.mac("recovery code", message)
+    identity.vault.mac("recovery code", message)
 }

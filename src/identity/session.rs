@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::app::App;
 use crate::authority::approver::{Approver, Roles};
 use crate::clock::Seconds;
 use crate::error::Result;
 use crate::grant::{Event, EventKind, Person, PersonId};
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::{Read, Tx, accounts, sessions};
 
@@ -57,13 +57,19 @@ pub(super) fn start(
     cookie
 }
 
-pub async fn find(app: &App, cookie: &str) -> Result<Option<Session>> {
-    let mut db = app.store.read().await?;
-    by_digest(app, &mut db, &secret::digest(cookie), app.clock.now()).await
+pub async fn find(identity: &Identity, cookie: &str) -> Result<Option<Session>> {
+    let mut db = identity.store.read().await?;
+    by_digest(
+        identity,
+        &mut db,
+        &secret::digest(cookie),
+        identity.clock.now(),
+    )
+    .await
 }
 
 pub(super) async fn by_digest(
-    app: &App,
+    identity: &Identity,
     db: &mut impl Read,
     digest: &str,
     now: Timestamp,
@@ -73,7 +79,7 @@ pub(super) async fn by_digest(
     };
     Ok(accounts::get(db, person.id).await?.and_then(|account| {
         Some(Session {
-            roles: Roles::of(&account, &app.config.sign_in)?,
+            roles: Roles::of(&account, &identity.config.sign_in)?,
             is_local: account.upstream.is_none(),
             digest: digest.to_owned(),
             person,
@@ -82,8 +88,8 @@ pub(super) async fn by_digest(
     }))
 }
 
-pub async fn end(app: &App, cookie: &str) -> Result<()> {
-    let mut tx = app.store.write().await?;
+pub async fn end(identity: &Identity, cookie: &str) -> Result<()> {
+    let mut tx = identity.store.write().await?;
     tx.delete_session(&secret::digest(cookie));
     Ok(tx.commit().await?)
 }

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
+use crate::identity::Identity;
 use crate::secret;
 use crate::store::{Read, Tx, sessions};
 
@@ -37,8 +37,13 @@ pub fn network(address: IpAddr) -> IpAddr {
 }
 
 /// `TooManyRequests` if any of `throttles` is used up.
-pub async fn check(app: &App, throttles: &[Throttle]) -> Result<()> {
-    check_in(&mut app.store.read().await?, throttles, app.clock.now()).await
+pub async fn check(identity: &Identity, throttles: &[Throttle]) -> Result<()> {
+    check_in(
+        &mut identity.store.read().await?,
+        throttles,
+        identity.clock.now(),
+    )
+    .await
 }
 
 /// In a transaction, with [`count_in`], the limit is exact under any race.
@@ -56,9 +61,9 @@ pub async fn check_in(db: &mut impl Read, throttles: &[Throttle], now: Timestamp
     Ok(())
 }
 
-pub async fn count_failure(app: &App, throttles: &[Throttle]) -> Result<()> {
-    let mut tx = app.store.write().await?;
-    count_in(&mut tx, throttles, app.clock.now());
+pub async fn count_failure(identity: &Identity, throttles: &[Throttle]) -> Result<()> {
+    let mut tx = identity.store.write().await?;
+    count_in(&mut tx, throttles, identity.clock.now());
     Ok(tx.commit().await?)
 }
 

@@ -7,9 +7,9 @@ use totp_rs::Totp;
 use super::factors::Change;
 use super::local::normal_code;
 use super::session::Session;
-use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::grant::PersonId;
+use crate::identity::Identity;
 use crate::secret::{self, Sealed};
 use crate::store::Read;
 use crate::store::accounts::{Factors, TotpSecret};
@@ -32,23 +32,28 @@ pub struct Enrolment {
 }
 
 /// Makes a secret for this session to confirm.
-pub async fn begin(app: &App, session: &Session) -> Result<()> {
+pub async fn begin(identity: &Identity, session: &Session) -> Result<()> {
     let Change {
         mut tx,
         person,
         now,
         ..
-    } = Change::begin(app, session).await?;
-    let sealed = app.vault.seal(&label(person), &secret::bytes::<20>());
+    } = Change::begin(identity, session).await?;
+    let sealed = identity.vault.seal(&label(person), &secret::bytes::<20>());
     tx.put_ticket(&session.digest, Some(person), &Unconfirmed(sealed), now);
     Ok(tx.commit().await?)
 }
 
 /// The secret that this session has yet to confirm.
-pub async fn enrolment(app: &App, session: &Session) -> Result<Enrolment> {
-    let sealed = unconfirmed(&mut app.store.read().await?, session, app.clock.now()).await?;
-    let issuer = url::Url::parse(&app.config.issuer).map_err(Error::internal)?;
-    let totp = builder(app, session.person.id, &sealed)?
+pub async fn enrolment(identity: &Identity, session: &Session) -> Result<Enrolment> {
+    let sealed = unconfirmed(
+        &mut identity.store.read().await?,
+        session,
+        identity.clock.now(),
+    )
+    .await?;
+    let issuer = url::Url::parse(&identity.config.issuer).map_err(Error::internal)?;
+    let totp = builder(identity, session.person.id, &sealed)?
         .with_issuer(Some(issuer.domain().unwrap_or("mandated")))
         .with_account_name(session.person.name.as_str())
         .build()
@@ -61,32 +66,42 @@ pub async fn enrolment(app: &App, session: &Session) -> Result<Enrolment> {
 
 /// Turns the new secret on, in place of any other. `None` if the code is wrong, and otherwise any
 /// new recovery codes.
-pub async fn confirm(app: &App, session: &Session, typed: &str) -> Result<Option<Vec<String>>> {
-    let mut change = Change::resume(app, session).await?;
+pub async fn confirm(
+    identity: &Identity,
+    session: &Session,
+    typed: &str,
+) -> Result<Option<Vec<String>>> {
+    let mut change = Change::resume(identity, session).await?;
     let secret = unconfirmed(&mut change.tx, session, change.now).await?;
     change.factors.totp = Some(TotpSecret {
         secret,
         used_step: 0,
     });
     let code = normal_code(typed);
-    if !spend(app, change.person, &mut change.factors, &code, change.now)? {
+    if !spend(
+        identity,
+        change.person,
+        &mut change.factors,
+        &code,
+        change.now,
+    )? {
         return Ok(None);
     }
     change.tx.delete_ticket::<Unconfirmed>(&session.digest);
-    change.commit(app, "totp_added").await.map(Some)
+    change.commit(identity, "totp_added").await.map(Some)
 }
 
-pub async fn remove(app: &App, session: &Session) -> Result<()> {
-    let mut change = Change::begin(app, session).await?;
+pub async fn remove(identity: &Identity, session: &Session) -> Result<()> {
+    let mut change = Change::begin(identity, session).await?;
     if change.factors.totp.take().is_some() {
-        change.commit(app, "totp_removed").await?;
+        change.commit(identity, "totp_removed").await?;
     }
     Ok(())
 }
 
 /// Whether `code` is right and later than any accepted before (RFC 6238 §5.2). If so, it is spent.
 pub(super) fn spend(
-    app: &App,
+    identity: &Identity,
     person: PersonId,
     factors: &mut Factors,
     code: &str,
@@ -95,7 +110,7 @@ pub(super) fn spend(
     let Some(stored) = &mut factors.totp else {
         return Ok(false);
     };
-    let totp: Totp = builder(app, person, &stored.secret)?.build_noncompliant();
+    let totp: Totp = builder(identity, person, &stored.secret)?.build_noncompliant();
     let step = totp.check(code, now.as_second().unsigned_abs());
     let step = step.filter(|step| *step > stored.used_step);
     stored.used_step = step.unwrap_or(stored.used_step);
@@ -109,8 +124,8 @@ async fn unconfirmed(db: &mut impl Read, session: &Session, now: Timestamp) -> R
     }
 }
 
-fn builder(app: &App, person: PersonId, sealed: &Sealed) -> Result<totp_rs::Builder> {
-    let secret = app.vault.unseal(&label(person), sealed)?;
+fn builder(identity: &Identity, person: PersonId, sealed: &Sealed) -> Result<totp_rs::Builder> {
+    let secret = identity.vault.unseal(&label(person), sealed)?;
     Ok(totp_rs::Builder::new().with_skew(1).with_secret(secret))
 }
 

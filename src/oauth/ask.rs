@@ -58,7 +58,8 @@ pub fn fill(
     request.key = pinned_key(form, proof)?;
     request.amends = amends(form)?;
     if let Some(requested) = details(app, form)? {
-        request.entries = consent::validate(app, policy, &requested, request.created_at)?;
+        request.entries =
+            consent::validate(&app.authority, policy, &requested, request.created_at)?;
         let above = policy
             .ceiling(agent.id())
             .map(|ceiling| ceiling.problems(&request.entries));
@@ -210,4 +211,24 @@ fn free_id(type_name: &str, request: &Request) -> String {
         id = format!("{type_name}-{number}");
     }
     id
+}
+
+/// Stores a request. `handle` is the secret by which its agent will refer to it.
+pub async fn open(
+    app: &App,
+    agent: &Agent,
+    request: Request,
+    handle: Option<&str>,
+    proof: Option<&Proof>,
+) -> Result<Request> {
+    if agent.is_public() || handle.is_none() {
+        // Anyone can send this, and has been counted once. A large one counts for its size.
+        let bytes: usize = request
+            .entries
+            .iter()
+            .map(|entry| entry.json().get().len())
+            .sum();
+        (0..bytes / 2048).try_for_each(|_| app.identity.rates.anonymous())?;
+    }
+    consent::open(&app.authority, agent, request, handle, proof).await
 }

@@ -7,15 +7,14 @@ use axum::response::{IntoResponse, Response};
 
 use super::ask;
 use super::par::{PUSHED_LIFE, REQUEST_URI};
-use crate::app::App;
-use crate::authority::consent;
+use crate::app::{App, State};
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Redirect, Stage};
 use crate::grant::{Agent, Request};
 use crate::identity::stranger;
 use crate::store::requests::{self, By};
-use crate::web::{self, Form, Source, State};
+use crate::web::{self, Form, Source};
 use crate::{jose, pages};
 
 const LONGEST_STATE: usize = 2048;
@@ -40,7 +39,7 @@ pub async fn handle(
 
 async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
     let (form, now) = (Form::parse(query.as_bytes())?, app.clock.now());
-    stranger::meet(app, form.require("client_id")?, source).await?;
+    stranger::meet(&app.identity, form.require("client_id")?, source).await?;
     let policy = app.store.policy().await?;
     let unknown = || Code::InvalidRequest.because("`client_id` is not a registered agent");
     let agent = policy
@@ -66,7 +65,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
     }
 
     let redirect = redirect(agent, &form)?;
-    app.rates.anonymous()?;
+    app.identity.rates.anonymous()?;
     let blank = ask::blank(agent, Flow::Code(redirect), now);
     let opened = async {
         if agent.fapi {
@@ -76,7 +75,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
         }
         check_code_flow(&form)?;
         let request = ask::fill(app, &policy, agent, &form, None, blank.clone())?;
-        consent::open(app, agent, request, None, None).await
+        ask::open(app, agent, request, None, None).await
     };
     match opened.await {
         Err(error) if web::status(error.code).is_client_error() => {
@@ -84,7 +83,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
                 error: error.code.name(),
                 description: error.printable(),
             };
-            consent::open(app, agent, Request { stage, ..blank }, None, None).await
+            ask::open(app, agent, Request { stage, ..blank }, None, None).await
         }
         result => result,
     }

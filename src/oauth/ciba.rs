@@ -6,7 +6,8 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::{CIBA, ask};
-use crate::authority::consent::{self, REQUEST_LIFE};
+use crate::app::State;
+use crate::authority::consent::REQUEST_LIFE;
 use crate::authority::people::normal_name;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
@@ -15,20 +16,20 @@ use crate::identity::client;
 use crate::identity::proof::{self, Target};
 use crate::secret;
 use crate::store::people;
-use crate::web::{self, Form, State};
+use crate::web::{self, Form};
 
 const LONGEST_MESSAGE: usize = 100;
 
 pub async fn handle(app: State, request: Request) -> Result<Response> {
-    let (head, form) = Form::of(&app, request).await?;
+    let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
-    let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
     if agent.is_public() {
         let fix = "only an agent with credentials may write to an inbox; use the device flow";
         return Err(Code::UnauthorizedClient.because(fix));
     }
-    let proof = proof::verified(&app, &head.headers, Target::post(CIBA), None, now)?;
+    let proof = proof::verified(&app.identity, &head.headers, Target::post(CIBA), None, now)?;
 
     if form
         .get("login_hint_token")?
@@ -77,7 +78,7 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
     request.expires_at = now.plus(life);
 
     let id = secret::text();
-    match consent::open(&app, &agent, request, Some(&id), proof.as_ref()).await {
+    match ask::open(&app, &agent, request, Some(&id), proof.as_ref()).await {
         Ok(_) => {
             let answer = json!({"auth_req_id": id, "expires_in": life, "interval": poll.interval});
             Ok(web::json(StatusCode::OK, &answer))

@@ -6,20 +6,27 @@ use axum::response::Response;
 use serde_json::json;
 
 use super::{DEVICE, ask};
+use crate::app::State;
 use crate::authority::consent::{self, REQUEST_LIFE};
 use crate::error::Result;
-use crate::grant::request::{Flow, Poll};
+use crate::grant::request::{Flow, Poll, spaced_user_code};
 use crate::identity::client;
 use crate::identity::proof::{self, Target};
 use crate::secret;
-use crate::web::{self, Form, State};
+use crate::web::{self, Form};
 
 pub async fn handle(app: State, request: Request) -> Result<Response> {
-    let (head, form) = Form::of(&app, request).await?;
+    let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
-    let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
-    let proof = proof::verified(&app, &head.headers, Target::post(DEVICE), None, now)?;
+    let proof = proof::verified(
+        &app.identity,
+        &head.headers,
+        Target::post(DEVICE),
+        None,
+        now,
+    )?;
 
     let poll = Poll::default();
     let blank = ask::blank(
@@ -32,7 +39,7 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
     );
     let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
     let device_code = secret::text();
-    let request = consent::open(&app, &agent, request, Some(&device_code), proof.as_ref()).await?;
+    let request = ask::open(&app, &agent, request, Some(&device_code), proof.as_ref()).await?;
 
     let user_code = spaced_user_code(request.user_code().unwrap_or_default());
     let page = app.config.url("/device");
@@ -45,10 +52,4 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
         "interval": poll.interval,
     });
     Ok(web::json(StatusCode::OK, &answer))
-}
-
-/// A stored user code as people see it: `BCDF-GHJK`.
-pub fn spaced_user_code(code: &str) -> String {
-    code.split_at_checked(4)
-        .map_or(code.to_owned(), |(first, last)| format!("{first}-{last}"))
 }

@@ -36,15 +36,15 @@ pub async fn grant(app: &App, asked: Asked<'_>, form: &Form) -> Result<Issued> {
         return invalid(format!("a handoff needs `requested_token_type={HANDOFF}`"));
     }
     match (form.require("subject_token_type")?, wanted) {
-        (ACCESS_TOKEN, ACCESS_TOKEN) => exchange::narrow(app, asked, subject).await,
+        (ACCESS_TOKEN, ACCESS_TOKEN) => exchange::narrow(&app.authority, asked, subject).await,
         (ACCESS_TOKEN, HANDOFF) => {
             let to = Delegate {
                 agent: form.require("delegate_to")?,
                 key,
             };
-            exchange::hand_off(app, asked, subject, to).await
+            exchange::hand_off(&app.authority, asked, subject, to).await
         }
-        (HANDOFF, ACCESS_TOKEN) => exchange::redeem(app, asked, subject).await,
+        (HANDOFF, ACCESS_TOKEN) => exchange::redeem(&app.authority, asked, subject).await,
         (HANDOFF, HANDOFF) => invalid("redeem a handoff before handing it on".to_owned()),
         _ => invalid(format!(
             "the token types here are {ACCESS_TOKEN} and {HANDOFF}"

@@ -8,21 +8,24 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::INTROSPECT;
-use crate::app::App;
+use crate::app::{App, State};
 use crate::error::{Code, Error, Result};
 use crate::grant::token::Presented;
 use crate::grant::{Client, Policy};
 use crate::identity::client::{self, Claim};
 use crate::identity::proof::Target;
 use crate::store::Viewed;
-use crate::web::{self, Form, ResourceError, State};
+use crate::web::{self, Form, ResourceError};
 
 const SIGNED: &str = "application/token-introspection+jwt";
 const INACTIVE: &[u8] = br#"{"active":false}"#;
 
 pub async fn handle(app: State, request: Request) -> Result<Response, ResourceError> {
     let (head, body) = request.into_parts();
-    let (headers, form) = (&head.headers, Form::read(&app, &head.headers, body).await?);
+    let (headers, form) = (
+        &head.headers,
+        Form::read(&app.config, &head.headers, body).await?,
+    );
     let is_signed = web::accepts(headers, SIGNED);
     let claim = match Claim::from_request(headers, &form)? {
         // RFC 9701 §5.
@@ -43,7 +46,7 @@ pub async fn handle(app: State, request: Request) -> Result<Response, ResourceEr
     } = app.store.view(key).await?;
     let now = app.clock.now();
     let caller = client::authenticate(
-        &app,
+        &app.identity,
         &policy,
         &claim,
         headers,
@@ -90,6 +93,7 @@ fn signed(
     Ok(web::uncached(
         StatusCode::OK,
         SIGNED,
-        app.sign(policy, "token-introspection+jwt", &claims, now)?,
+        app.authority
+            .sign(policy, "token-introspection+jwt", &claims, now)?,
     ))
 }

@@ -6,10 +6,11 @@ use serde_json::{Map, json};
 
 use super::token::GRANT_TYPES;
 use super::{AUTHORIZE, CIBA, DEVICE, INTROSPECT, JWKS, PAR, REGISTER, REVOKE, TOKEN};
+use crate::app::State;
 use crate::authority::not_found;
 use crate::error::Result;
 use crate::jose::ALGORITHMS;
-use crate::web::{State, public};
+use crate::web::public;
 
 /// It goes between the issuer's host and its path (RFC 8414 §3.1).
 pub const WELL_KNOWN: &str = "/.well-known/oauth-authorization-server";

@@ -14,9 +14,8 @@ mod token;
 
 use axum::routing::{get, post};
 
-pub use device::spaced_user_code;
-
-use crate::web::{Router, any_origin};
+use crate::app::Router;
+use crate::web::any_origin;
 
 const AUTHORIZE: &str = "/authorize";
 const CIBA: &str = "/backchannel";

@@ -7,13 +7,13 @@ use axum::response::Response;
 use serde_json::json;
 
 use super::{PAR, ask, authorize};
-use crate::authority::consent;
+use crate::app::State;
 use crate::error::{Code, Result};
 use crate::grant::request::Flow;
 use crate::identity::proof::{self, Target};
 use crate::identity::{client, stranger};
 use crate::secret;
-use crate::web::{self, Form, Source, State};
+use crate::web::{self, Form, Source};
 
 pub const REQUEST_URI: &str = "urn:ietf:params:oauth:request_uri:";
 /// Seconds in which the link must first be opened; FAPI 2.0 §5.3.2.2 allows under 600. The page
@@ -25,12 +25,12 @@ pub async fn handle(
     Extension(source): Extension<Source>,
     request: Request,
 ) -> Result<Response> {
-    let (head, form) = Form::of(&app, request).await?;
+    let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
     if let Some(id) = form.get("client_id")? {
-        stranger::meet(&app, id, source).await?;
+        stranger::meet(&app.identity, id, source).await?;
     }
-    let (policy, client) = client::of_form(&app, &head.headers, &form, now).await?;
+    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
     let agent = client::as_agent(client)?;
     form.require("client_id")?;
     if form.get("request_uri")?.is_some() {
@@ -38,12 +38,12 @@ pub async fn handle(
     }
     let redirect = authorize::redirect(&agent, &form)?;
     authorize::check_code_flow(&form)?;
-    let proof = proof::verified(&app, &head.headers, Target::post(PAR), None, now)?;
+    let proof = proof::verified(&app.identity, &head.headers, Target::post(PAR), None, now)?;
 
     let blank = ask::blank(&agent, Flow::Code(redirect), now);
     let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
     let handle = secret::text();
-    consent::open(&app, &agent, request, Some(&handle), proof.as_ref()).await?;
+    ask::open(&app, &agent, request, Some(&handle), proof.as_ref()).await?;
     let pushed =
         json!({"request_uri": format!("{REQUEST_URI}{handle}"), "expires_in": PUSHED_LIFE});
     Ok(web::json(StatusCode::CREATED, &pushed))

@@ -6,12 +6,13 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value, json};
 
+use crate::app::State;
 use crate::authority::strangers::{self, unwelcome};
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::{ClientSecret, Credential};
 use crate::identity::stranger::{Metadata, Method};
 use crate::identity::throttle;
-use crate::web::{self, Source, State};
+use crate::web::{self, Source};
 use crate::{jose, secret};
 
 /// No configured id has a `~`, so the two kinds can never meet.
@@ -26,7 +27,9 @@ pub async fn handle(app: State, source: Extension<Source>, body: Body) -> Result
         Code::InvalidRequest => Code::InvalidClientMetadata.because(error.description),
         _ => error,
     };
-    let sent: Value = web::json_body(&app, body).await.map_err(unreadable)?;
+    let sent: Value = web::json_body(&app.config, body)
+        .await
+        .map_err(unreadable)?;
     let metadata = Metadata::parse(&sent)?;
     let method = metadata.method.unwrap_or(Method::ClientSecretBasic);
     let client_secret = secret::text();
@@ -44,8 +47,8 @@ pub async fn handle(app: State, source: Extension<Source>, body: Body) -> Result
     let domain = metadata.redirect_hosts();
     let agent = metadata.agent(id, domain, credential);
 
-    strangers::take_turn(&app, settings, throttle::network(source.0.0)).await?;
-    strangers::admit(&app, settings, agent.clone(), None).await?;
+    strangers::take_turn(&app.authority, settings, throttle::network(source.0.0)).await?;
+    strangers::admit(&app.authority, settings, agent.clone(), None).await?;
     let mut answer = json!({
         "client_id": agent.id(),
         "client_id_issued_at": app.clock.now().as_second(),

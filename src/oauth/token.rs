@@ -7,7 +7,7 @@ use axum::response::Response;
 use jiff::Timestamp;
 
 use super::{TOKEN, ask, exchange};
-use crate::app::App;
+use crate::app::{App, State};
 use crate::authority::issue::{self, Asked, Issued};
 use crate::authority::redeem::{self, CodeGrant, Polled};
 use crate::error::{Code, Result};
@@ -16,7 +16,7 @@ use crate::identity::client::{self, Claim};
 use crate::identity::proof::{self, Target};
 use crate::identity::stranger;
 use crate::jose::dpop::Proof;
-use crate::web::{self, Form, Source, State};
+use crate::web::{self, Form, Source};
 use crate::wire;
 
 pub const GRANT_TYPES: [&str; 6] = [
@@ -33,7 +33,7 @@ pub async fn handle(
     Extension(source): Extension<Source>,
     request: Request,
 ) -> Result<Response> {
-    let (head, form) = Form::of(&app, request).await?;
+    let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
     if head
         .uri
@@ -47,10 +47,10 @@ pub async fn handle(
     if app.config.strangers.is_some()
         && let Claim::Assertion { id, .. } = claim
     {
-        stranger::renew_keys(app, id, source).await?;
+        stranger::renew_keys(&app.identity, id, source).await?;
     }
-    let issued = client::presuming(app, claim, |policy| async move {
-        let client = client::of_claim(app, &policy, claim, headers, form, now).await?;
+    let issued = client::presuming(&app.identity, claim, |policy| async move {
+        let client = client::of_claim(&app.identity, &policy, claim, headers, form, now).await?;
         grant(app, client, headers, form, now).await
     });
     Ok(web::json(StatusCode::OK, &issued.await?))
@@ -69,7 +69,7 @@ async fn grant(
             Code::UnsupportedGrantType.because(format!("use one of {}", GRANT_TYPES.join(", ")))
         );
     }
-    let proof = proof::verified(app, headers, Target::post(TOKEN), None, now)?;
+    let proof = proof::verified(&app.identity, headers, Target::post(TOKEN), None, now)?;
     let mut resources = form.all("resource");
     let resource = resources.next();
     if resources.any(|other| Some(other) != resource) {
@@ -102,14 +102,19 @@ async fn grant(
                 verifier,
                 redirect_uri,
             };
-            Box::pin(redeem::code(app, asked, sent)).await
+            Box::pin(redeem::code(&app.authority, asked, sent)).await
         }
         "refresh_token" => {
-            Box::pin(redeem::refresh(app, asked, form.require("refresh_token")?)).await
+            Box::pin(redeem::refresh(
+                &app.authority,
+                asked,
+                form.require("refresh_token")?,
+            ))
+            .await
         }
         wire::DEVICE_CODE => {
             Box::pin(redeem::poll(
-                app,
+                &app.authority,
                 asked,
                 Polled::Device,
                 form.require("device_code")?,
@@ -118,7 +123,7 @@ async fn grant(
         }
         wire::CIBA => {
             Box::pin(redeem::poll(
-                app,
+                &app.authority,
                 asked,
                 Polled::Ciba,
                 form.require("auth_req_id")?,
@@ -156,5 +161,11 @@ async fn client_credentials(
             Code::InvalidTarget.because("a client-credentials token is for this server only")
         );
     }
-    issue::client_token(app, client, &proof.ok_or_else(issue::proof_required)?, now).await
+    issue::client_token(
+        &app.authority,
+        client,
+        &proof.ok_or_else(issue::proof_required)?,
+        now,
+    )
+    .await
 }

@@ -40,7 +40,7 @@ pub async fn page(mut visit: Visit, person: Person) -> Result<Response> {
     let (app, id) = (&visit.app, visit.id("approval")?);
     if let decision @ ("approve" | "deny") = visit.field("decision") {
         let by = visit.signed_in()?.approver();
-        return match approval::answer(app, id, by, decision == "approve").await {
+        return match approval::answer(&app.authority, id, by, decision == "approve").await {
             Err(error) if error.code == Code::LoginRequired => fresh::ask(&visit, person.id).await,
             answered => answered.map(|_| visit.redirect(&visit.route)),
         };

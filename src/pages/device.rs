@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use super::view::{Notice, Tone, with_query};
 use super::visit::{Frame, Leads, Visit, render};
 use crate::error::{Code, Error, Result};
+use crate::grant::request::spaced_user_code;
 use crate::grant::{Person, Request};
 use crate::identity::throttle::{self, Throttle};
-use crate::oauth::spaced_user_code;
 use crate::store::requests::{self, By};
 use crate::terms::inert;
 use crate::web::{self, Form};
@@ -128,11 +128,11 @@ async fn look_up(visit: &Visit, person: &Person, code: &str) -> Result<Option<Re
         ),
     ];
     let _turn = TURN.lock().await;
-    throttle::check(app, &throttles).await?;
+    throttle::check(&app.identity, &throttles).await?;
     let request = requests::find(&mut app.store.read().await?, By::UserCode(code)).await?;
     let request = request.filter(|request| request.person.is_none_or(|meant| meant == person.id));
     if request.is_none() {
-        throttle::count_failure(app, &throttles).await?;
+        throttle::count_failure(&app.identity, &throttles).await?;
     }
     Ok(request)
 }

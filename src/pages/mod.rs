@@ -21,10 +21,9 @@ use axum::routing::{MethodRouter, get};
 
 use self::view::Message;
 use self::visit::{Frame, for_anyone, for_person};
-use crate::app::App;
+use crate::app::{App, Router};
 use crate::error::Error;
 use crate::secret;
-use crate::web::Router;
 
 const STYLE: &str = include_str!("../../templates/style.css");
 const SCRIPT: &str = include_str!("../../templates/passkey.js");

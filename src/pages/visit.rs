@@ -21,14 +21,14 @@ use cookie::{Cookie, SameSite};
 
 use super::ASSET_VERSION;
 use super::view::{Message, with_query};
-use crate::app::App;
+use crate::app::{App, State};
 use crate::authority::not_found;
 use crate::error::{Code, Error, Result};
 use crate::grant::Person;
 use crate::identity::session::{self, Session};
 use crate::secret;
 use crate::terms::Posted;
-use crate::web::{self, Form, Source, State};
+use crate::web::{self, Form, Source};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; \
     frame-ancestors 'none'";
@@ -129,12 +129,12 @@ impl Visit {
             .0;
         let mut posted = None;
         if head.method == Method::POST {
-            let form = Form::read(app, &head.headers, body).await?;
+            let form = Form::read(&app.config, &head.headers, body).await?;
             posted = Some(form.pairs().iter().cloned().collect());
         }
         let cookie = sent_cookie(&head.headers, cookie_name(app), |value| value.len() == 43);
         let session = match &cookie {
-            Some(cookie) => session::find(app, cookie).await?,
+            Some(cookie) => session::find(&app.identity, cookie).await?,
             None => None,
         };
         Ok(Self {

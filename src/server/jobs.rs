@@ -14,7 +14,9 @@ pub(super) async fn run(app: Arc<App>, stop: CancellationToken) {
     let all = async {
         tokio::join!(
             every(15, "clean-up", || clean_up(&app)),
-            every(5, "marking silence", || settle::mark_overdue(&app)),
+            every(5, "marking silence", || settle::mark_overdue(
+                &app.authority
+            )),
             webhook::run(&app),
         )
     };
@@ -23,7 +25,7 @@ pub(super) async fn run(app: Arc<App>, stop: CancellationToken) {
 
 /// Deletes what has expired.
 pub async fn clean_up(app: &App) -> Result<()> {
-    crate::authority::strangers::forget_lapsed(app).await?;
+    crate::authority::strangers::forget_lapsed(&app.authority).await?;
     let (keep, now) = (app.config.retention, app.clock.now());
     app.store.clean_up(now).await?;
     Ok(app

@@ -17,10 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use connections::{Role, accept, bind};
 
-use crate::app::App;
+use crate::app::{App, Router, State};
 use crate::error::{Code, Result};
 use crate::oauth::metadata::{self, WELL_KNOWN};
-use crate::web::{Router, State};
 use crate::{gate, oauth, pages};
 
 /// Serves until `stop` is cancelled, then finishes the requests that are under way.

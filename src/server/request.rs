@@ -88,8 +88,10 @@ pub(super) async fn answer(
         }
         (Some(Ok(response)), _) => response,
     };
-    if is_failed_authentication(&response) && !site.app.rates.takes_failure(source) {
-        response = instead(Some(response), &|| site.app.rates.too_many_failures());
+    if is_failed_authentication(&response) && !site.app.identity.rates.takes_failure(source) {
+        response = instead(Some(response), &|| {
+            site.app.identity.rates.too_many_failures()
+        });
     }
     if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
         peer.activity.expect_more();

@@ -10,15 +10,6 @@ use crate::grant::{Event, EventId};
 static EVENTS: Insert = Insert::of_new_rows("events (id, at, record)");
 static OUTBOX: Insert = Insert::of_new_rows("outbox (id, due_at, tries, event)");
 
-tokio::task_local! {
-    static ADMINISTRATOR: String;
-}
-
-/// Runs `work` so that every event it records names `administrator`. No operation can forget to.
-pub async fn attributed<T>(administrator: String, work: impl Future<Output = T>) -> T {
-    ADMINISTRATOR.scope(administrator, work).await
-}
-
 /// A webhook message that is not yet delivered.
 #[derive(Debug, Clone)]
 pub struct Message {
@@ -44,7 +35,7 @@ pub async fn due(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<M
 
 impl Tx {
     pub fn record(&mut self, mut event: Event) {
-        event.by = ADMINISTRATOR.try_with(String::clone).ok();
+        event.by = self.administrator.as_deref().map(str::to_owned);
         self.put(
             &EVENTS,
             args![Arg::text(event.id), event.at, Arg::json(&event)],

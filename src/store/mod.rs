@@ -109,11 +109,13 @@ pub trait Read: Send {
     fn policy(&self) -> &Arc<Policy>;
 }
 
+#[derive(Clone)]
 pub struct Store {
+    administrator: Option<Arc<str>>,
     pool: Pool,
     catalog: Arc<Catalog>,
-    reader: reader::Reader,
-    writer: writer::Writer,
+    reader: Arc<reader::Reader>,
+    writer: Arc<writer::Writer>,
     last_policy: watch::Sender<Arc<Policy>>,
 }
 
@@ -130,12 +132,21 @@ impl Store {
         let cache = |bytes| cache::Cache::new(catalog.clone(), bytes);
         let views = views::Views::new(twelfths(9));
         Ok(Self {
-            reader: reader::Reader::spawn(pool.clone(), cache(twelfths(1)), views, clock),
-            writer: writer::Writer::spawn(pool.clone(), cache(twelfths(2))),
+            reader: reader::Reader::spawn(pool.clone(), cache(twelfths(1)), views, clock).into(),
+            administrator: None,
+            writer: writer::Writer::spawn(pool.clone(), cache(twelfths(2))).into(),
             last_policy: watch::Sender::default(),
             pool,
             catalog,
         })
+    }
+
+    /// The same store, whose transactions name `administrator` in every event that they record.
+    pub fn acting_as(&self, administrator: &str) -> Self {
+        Self {
+            administrator: Some(administrator.into()),
+            ..self.clone()
+        }
     }
 
     /// Waits for what is under way and disconnects.
@@ -181,12 +192,14 @@ impl Store {
     /// Begins a transaction. Every other write waits while it is held, so hash no password, call no
     /// network and begin no second transaction before it ends.
     pub async fn write(&self) -> Result<Tx> {
-        self.writer.begin(Wants::default()).await
+        self.write_wanting(Wants::default()).await
     }
 
     /// The same, saying what it will read, so that waiting transactions can share the queries.
     pub async fn write_wanting(&self, wants: Wants) -> Result<Tx> {
-        self.writer.begin(wants).await
+        let mut tx = self.writer.begin(wants).await?;
+        tx.administrator.clone_from(&self.administrator);
+        Ok(tx)
     }
 
     /// A connection whose every query sees what is committed when that query starts.

@@ -36,6 +36,7 @@ pub struct Tx {
     lease: Option<Lease>,
     policy: Arc<Policy>,
     first_use: bool,
+    pub(super) administrator: Option<Arc<str>>,
     pub(super) staged: Staged,
 }
 
@@ -46,6 +47,7 @@ impl Tx {
             policy: policy.unwrap_or_default(),
             lease: Some(lease),
             first_use,
+            administrator: None,
             staged: Staged::default(),
         }
     }

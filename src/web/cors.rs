@@ -3,17 +3,13 @@
 //! It is only for endpoints that read no cookie, where a page can do nothing that a program could
 //! not. So any origin may call, and credentials are never allowed.
 
-use std::sync::Arc;
-
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::MethodRouter;
 
-use crate::app::App;
-
 /// Opens a route to pages of any origin.
-pub fn any_origin(route: MethodRouter<Arc<App>>) -> MethodRouter<Arc<App>> {
+pub fn any_origin<S: Clone + Send + Sync + 'static>(route: MethodRouter<S>) -> MethodRouter<S> {
     let preflight = [
         (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
         // The wildcard does not cover `Authorization`.

@@ -8,15 +8,15 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 
-use crate::app::App;
+use crate::config::Config;
 use crate::error::{Code, Result};
 
 #[derive(Clone, Default)]
 pub struct Form(Vec<(String, String)>);
 
 impl Form {
-    pub async fn read(app: &App, headers: &HeaderMap, body: Body) -> Result<Self> {
-        let bytes = super::body(app, body).await?;
+    pub async fn read(config: &Config, headers: &HeaderMap, body: Body) -> Result<Self> {
+        let bytes = super::body(config, body).await?;
         let sent = headers
             .get(CONTENT_TYPE)
             .and_then(|value| value.to_str().ok()?.split(';').next());
@@ -33,9 +33,9 @@ impl Form {
     }
 
     /// Takes a request apart into its head and its form.
-    pub async fn of(app: &App, request: Request) -> Result<(Parts, Self)> {
+    pub async fn of(config: &Config, request: Request) -> Result<(Parts, Self)> {
         let (head, body) = request.into_parts();
-        let form = Self::read(app, &head.headers, body).await?;
+        let form = Self::read(config, &head.headers, body).await?;
         Ok((head, form))
     }
 

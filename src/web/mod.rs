@@ -5,7 +5,6 @@ pub mod current;
 mod form;
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -17,31 +16,27 @@ use serde::de::DeserializeOwned;
 pub use cors::any_origin;
 pub use form::Form;
 
-use crate::app::App;
+use crate::config::Config;
 use crate::error::{Code, Error, Result};
 use crate::terms;
 use crate::wire::ErrorBody;
-
-/// The extractor with which a handler takes the [`App`].
-pub type State = axum::extract::State<Arc<App>>;
-pub type Router = axum::Router<Arc<App>>;
 
 /// The address that a request came from. The server puts it in every request's extensions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Source(pub IpAddr);
 
 /// A request's body, within the limits on its size and on the time that it takes to arrive.
-pub async fn body(app: &App, body: Body) -> Result<Bytes> {
+pub async fn body(config: &Config, body: Body) -> Result<Bytes> {
     use axum::body::HttpBody;
 
-    let limit = app.config.limits.body_bytes;
+    let limit = config.limits.body_bytes;
     let too_large =
         || Code::RequestTooLarge.because(format!("the body is over the limit of {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let is_sized = body.size_hint().exact().is_some();
-    match tokio::time::timeout(app.config.http.body, axum::body::to_bytes(body, limit)).await {
+    match tokio::time::timeout(config.http.body, axum::body::to_bytes(body, limit)).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) if is_sized => Err(Code::InvalidRequest.because("the body ended early")),
         Ok(Err(_)) => Err(too_large()),
@@ -49,8 +44,8 @@ pub async fn body(app: &App, body: Body) -> Result<Bytes> {
     }
 }
 
-pub async fn json_body<T: DeserializeOwned>(app: &App, bytes: Body) -> Result<T> {
-    parse_json(&body(app, bytes).await?)
+pub async fn json_body<T: DeserializeOwned>(config: &Config, bytes: Body) -> Result<T> {
+    parse_json(&body(config, bytes).await?)
 }
 
 /// An object that repeats a key is refused, since two parsers could read it two ways.

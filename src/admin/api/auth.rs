@@ -6,12 +6,10 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::app::App;
+use crate::app::{App, State};
 use crate::error::{Code, Result};
 use crate::identity::admin_token;
 use crate::secret;
-use crate::store::events::attributed;
-use crate::web::State;
 
 /// What the audit trail calls the holder of `token`, or `None` if it admits nobody.
 async fn administrator(app: &App, token: &str) -> Result<Option<String>> {
@@ -24,12 +22,12 @@ async fn administrator(app: &App, token: &str) -> Result<Option<String>> {
     if app.config.sign_in.upstream.is_none() {
         return Ok(None);
     }
-    let person = admin_token::holder(app, token).await?;
+    let person = admin_token::holder(&app.identity, token).await?;
     Ok(person.map(|person| format!("person:{}", person.id)))
 }
 
 /// Runs the request in its administrator's name, or refuses it before its body is read.
-pub(super) async fn require(app: State, request: Request, next: Next) -> Result<Response> {
+pub(super) async fn require(app: State, mut request: Request, next: Next) -> Result<Response> {
     let found = match bearer(request.headers()) {
         Some(token) => administrator(&app, token).await?,
         None => None,
@@ -40,7 +38,8 @@ pub(super) async fn require(app: State, request: Request, next: Next) -> Result<
         let challenge = HeaderValue::from_static("Bearer realm=\"mandated admin\"");
         return Ok(([(WWW_AUTHENTICATE, challenge)], error).into_response());
     };
-    Ok(attributed(name, next.run(request)).await)
+    request.extensions_mut().insert(app.acting_as(&name));
+    Ok(next.run(request).await)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

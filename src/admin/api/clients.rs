@@ -19,11 +19,11 @@ macro_rules! collection {
 
             use super::SecretRotation;
             use crate::admin::Page;
-            use crate::admin::api::extract::{Id, Input};
+            use crate::admin::api::extract::{Admin, Id, Input};
             use crate::admin::api::{created, ok};
             use crate::admin::clients::{self, Client, Kind, Settings, $settings};
             use crate::error::Result;
-            use crate::web::{Router, State};
+            use crate::app::{Router};
 
             const KIND: Kind = $settings::KIND;
 
@@ -42,7 +42,7 @@ macro_rules! collection {
 
             /// List all, in order of id
             #[utoipa::path(get, path = $all, responses((status = 200, body = Page<Client>)))]
-            async fn list(app: State) -> Result<Response> {
+            async fn list(app: Admin) -> Result<Response> {
                 ok(clients::list(&app, KIND).await.map(Page::from))
             }
 
@@ -51,37 +51,37 @@ macro_rules! collection {
             /// An agent needs `ceiling`, and a service `resource` and `types`. Unless it is public
             /// or has `jwks`, the answer holds its secret.
             #[utoipa::path(post, path = $one, request_body = $settings, responses((status = 201, body = Client)))]
-            async fn add(app: State, id: Id, settings: Input<$settings>) -> Result<Response> {
+            async fn add(app: Admin, id: Id, settings: Input<$settings>) -> Result<Response> {
                 created(clients::add(&app, &id.0, &settings.0).await)
             }
 
             /// Show one
             #[utoipa::path(get, path = $one, responses((status = 200, body = Client)))]
-            async fn show(app: State, id: Id) -> Result<Response> {
+            async fn show(app: Admin, id: Id) -> Result<Response> {
                 ok(clients::show(&app, KIND, &id.0).await)
             }
 
             /// Change one that does not come from the configuration file
             #[utoipa::path(patch, path = $one, request_body = $settings, responses((status = 200, body = Client)))]
-            async fn change(app: State, id: Id, settings: Input<$settings>) -> Result<Response> {
+            async fn change(app: Admin, id: Id, settings: Input<$settings>) -> Result<Response> {
                 ok(clients::change(&app, &id.0, &settings.0).await)
             }
 
             /// Stop one, and withdraw all that it holds
             #[utoipa::path(post, path = $disable, responses((status = 200, body = Client)))]
-            async fn disable(app: State, id: Id) -> Result<Response> {
+            async fn disable(app: Admin, id: Id) -> Result<Response> {
                 ok(clients::disable(&app, KIND, &id.0).await)
             }
 
             /// Let one authenticate again
             #[utoipa::path(post, path = $enable, responses((status = 200, body = Client)))]
-            async fn enable(app: State, id: Id) -> Result<Response> {
+            async fn enable(app: Admin, id: Id) -> Result<Response> {
                 ok(clients::enable(&app, KIND, &id.0).await)
             }
 
             /// Make a new secret, while the old one works a little longer
             #[utoipa::path(post, path = $secret, request_body = SecretRotation, responses((status = 200, body = Client)))]
-            async fn rotate_secret(app: State, id: Id, how: Input<SecretRotation>) -> Result<Response> {
+            async fn rotate_secret(app: Admin, id: Id, how: Input<SecretRotation>) -> Result<Response> {
                 ok(clients::rotate_secret(&app, KIND, &id.0, how.0.overlap_seconds).await)
             }
         }

@@ -12,6 +12,9 @@ use crate::authority::not_found;
 use crate::error::{Code, Error, Result};
 use crate::web;
 
+/// The app, acting in the name of the administrator who sent the request.
+pub type Admin = axum::Extension<Arc<App>>;
+
 /// The one variable in a route.
 pub struct Id(pub String);
 
@@ -45,7 +48,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Input<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         // By way of a map, since serde would also fill a struct from a list.
-        let object: Map<String, Value> = web::json_body(app, request.into_body()).await?;
+        let object: Map<String, Value> = web::json_body(&app.config, request.into_body()).await?;
         let input = T::deserialize(Value::Object(object));
         input
             .map(Self)

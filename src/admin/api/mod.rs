@@ -17,11 +17,11 @@ use serde::Serialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::app::App;
+use crate::app::{App, Router};
 use crate::config::Config;
 use crate::error::{Code, Result};
 use crate::server::{self, Role};
-use crate::web::{self, Router};
+use crate::web;
 
 /// The listener that `[admin]` asks for, if any.
 pub fn bind(config: &Config) -> anyhow::Result<Option<TcpListener>> {

@@ -6,7 +6,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use utoipa::{OpenApi, ToSchema};
 
-use super::extract::{Filter, Id, Input};
+use super::extract::{Admin, Filter, Id, Input};
 use super::{created, ok};
 use crate::admin::Page;
 use crate::admin::audit::{self as trail, Trail};
@@ -14,7 +14,7 @@ use crate::admin::grants::{self as granted, Grant, Settlement, WhichAttempts};
 use crate::admin::keys::{self as signing, Key};
 use crate::authority::status::off_thread;
 use crate::error::{Error, Result};
-use crate::web::{self, State};
+use crate::web;
 use crate::wire::{Attempt, Receipt, Withdrawal};
 
 #[derive(OpenApi)]
@@ -43,26 +43,26 @@ pub struct KeyRotation {
 
 /// List grants, newest first
 #[utoipa::path(get, path = "/grants", params(granted::Which), responses((status = 200, body = Page<Grant>)))]
-pub async fn grants(app: State, which: Filter<granted::Which>) -> Result<Response> {
+pub async fn grants(app: Admin, which: Filter<granted::Which>) -> Result<Response> {
     ok(granted::list(&app, &which.0).await)
 }
 
 /// Withdraw a grant. It undoes no booking
 #[utoipa::path(delete, path = "/grants/{id}", responses((status = 200, body = Withdrawal)))]
-pub async fn withdraw(app: State, id: Id) -> Result<Response> {
+pub async fn withdraw(app: Admin, id: Id) -> Result<Response> {
     ok(granted::withdraw(&app, &id.0).await)
 }
 
 /// Withdraw every grant of a person, who stays enabled
 #[utoipa::path(delete, path = "/people/{person}/grants", responses((status = 204)))]
-pub async fn withdraw_of_person(app: State, who: Id) -> Result<StatusCode> {
+pub async fn withdraw_of_person(app: Admin, who: Id) -> Result<StatusCode> {
     granted::withdraw_of_person(&app, &who.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Withdraw all that an agent holds. It stays enabled
 #[utoipa::path(delete, path = "/agents/{id}/grants", responses((status = 204)))]
-pub async fn withdraw_of_agent(app: State, id: Id) -> Result<StatusCode> {
+pub async fn withdraw_of_agent(app: Admin, id: Id) -> Result<StatusCode> {
     granted::withdraw_of_agent(&app, &id.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -71,7 +71,7 @@ pub async fn withdraw_of_agent(app: State, id: Id) -> Result<StatusCode> {
 #[utoipa::path(get, path = "/grants/{id}/receipt", responses(
     (status = 200, content((Receipt = "application/json"), (String = "application/jwt"))),
 ))]
-pub async fn receipt(app: State, id: Id, headers: HeaderMap) -> Result<Response> {
+pub async fn receipt(app: Admin, id: Id, headers: HeaderMap) -> Result<Response> {
     const SIGNED: &str = "application/jwt";
     if web::accepts(&headers, SIGNED) {
         let jwt = granted::signed_receipt(&app, &id.0).await?;
@@ -83,31 +83,31 @@ pub async fn receipt(app: State, id: Id, headers: HeaderMap) -> Result<Response>
 
 /// List attempts whose outcome is unknown, oldest first
 #[utoipa::path(get, path = "/attempts", params(WhichAttempts), responses((status = 200, body = Page<Attempt>)))]
-pub async fn attempts(app: State, which: Filter<WhichAttempts>) -> Result<Response> {
+pub async fn attempts(app: Admin, which: Filter<WhichAttempts>) -> Result<Response> {
     ok(granted::unknown_attempts(&app, &which.0).await)
 }
 
 /// Show an attempt
 #[utoipa::path(get, path = "/attempts/{id}", responses((status = 200, body = Attempt)))]
-pub async fn attempt(app: State, id: Id) -> Result<Response> {
+pub async fn attempt(app: Admin, id: Id) -> Result<Response> {
     ok(granted::attempt(&app, &id.0).await)
 }
 
 /// Say what became of an attempt that its service never settled
 #[utoipa::path(post, path = "/attempts/{id}/settle", request_body = Settlement, responses((status = 200, body = Attempt)))]
-pub async fn settle(app: State, id: Id, said: Input<Settlement>) -> Result<Response> {
+pub async fn settle(app: Admin, id: Id, said: Input<Settlement>) -> Result<Response> {
     ok(granted::settle(&app, &id.0, said.0).await)
 }
 
 /// List the signing keys
 #[utoipa::path(get, path = "/keys", responses((status = 200, body = Page<Key>)))]
-pub async fn keys(app: State) -> Result<Response> {
+pub async fn keys(app: Admin) -> Result<Response> {
     ok(signing::list(&app).await.map(Page::from))
 }
 
 /// Publish a new signing key
 #[utoipa::path(post, path = "/keys", request_body = KeyRotation, responses((status = 201, body = Key)))]
-pub async fn rotate_key(app: State, how: Input<KeyRotation>) -> Result<Response> {
+pub async fn rotate_key(app: Admin, how: Input<KeyRotation>) -> Result<Response> {
     created(signing::rotate(&app, how.0.notice_seconds).await)
 }
 
@@ -117,7 +117,7 @@ pub async fn rotate_key(app: State, how: Input<KeyRotation>) -> Result<Response>
 #[utoipa::path(get, path = "/audit", params(trail::Which), responses(
     (status = 200, body = String, content_type = "application/jsonl"),
 ))]
-pub async fn audit(app: State, which: Filter<trail::Which>) -> Result<Response> {
+pub async fn audit(app: Admin, which: Filter<trail::Which>) -> Result<Response> {
     let trail = Trail::open(&app, which.0).await?;
     let pieces = futures_util::stream::try_unfold((app, trail), |(app, mut trail)| async move {
         let Some(events) = trail.next(&app).await? else {

@@ -96,7 +96,12 @@ impl Demo {
 
     async fn play(&self, app: &App, cast: Cast) -> Result<()> {
         let password = secret::code(b"abcdefghjkmnpqrstuvwxyz23456789", 16);
-        people::add(app, USER, &password::hash(app, &password).await?).await?;
+        people::add(
+            &app.authority,
+            USER,
+            &password::hash(&app.identity, &password).await?,
+        )
+        .await?;
 
         // Everything is plain HTTP on loopback, so the machine needs no root certificates.
         let http = || reqwest::Client::builder().tls_certs_only([]).no_proxy();

@@ -17,13 +17,13 @@ pub use fetch::Fetcher;
 pub use metadata::{Metadata, Method};
 
 use super::throttle;
-use crate::app::App;
 use crate::authority::strangers;
 use crate::clock::Seconds;
 use crate::config::{self, Strangers};
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::Credential;
 use crate::grant::{Agent, Client};
+use crate::identity::Identity;
 use crate::store::{self, Read};
 use crate::web::Source;
 
@@ -32,62 +32,64 @@ const DOCUMENT_BYTES: usize = 5 << 10;
 const KEYS_BYTES: usize = 16 << 10;
 
 /// Registers the agent `id` from its document, unless it has none or our copy is fresh.
-pub async fn meet(app: &App, id: &str, source: Source) -> Result<()> {
-    match &app.config.strangers {
-        Some(settings) if id.contains(':') => Box::pin(learn(app, settings, id, source)).await,
+pub async fn meet(identity: &Identity, id: &str, source: Source) -> Result<()> {
+    match &identity.config.strangers {
+        Some(settings) if id.contains(':') => Box::pin(learn(identity, settings, id, source)).await,
         _ => Ok(()),
     }
 }
 
 /// Brings up to date the keys of an agent that we know by its document. Clients throw their tokens
 /// away on `invalid_client`, so a document that cannot be had makes this a 503.
-pub async fn renew_keys(app: &App, id: &str, source: Source) -> Result<()> {
-    if !id.contains(':') || app.store.policy().await?.agent(id).is_none() {
+pub async fn renew_keys(identity: &Identity, id: &str, source: Source) -> Result<()> {
+    if !id.contains(':') || identity.store.policy().await?.agent(id).is_none() {
         return Ok(());
     }
     let unavailable = |error: Error| Code::TemporarilyUnavailable.because(error.description);
-    meet(app, id, source).await.map_err(unavailable)
+    meet(identity, id, source).await.map_err(unavailable)
 }
 
-async fn learn(app: &App, settings: &Strangers, id: &str, source: Source) -> Result<()> {
+async fn learn(identity: &Identity, settings: &Strangers, id: &str, source: Source) -> Result<()> {
     let url = document_url(id)?;
-    if !needs_fetch(app, id).await? {
+    if !needs_fetch(identity, id).await? {
         return Ok(());
     }
-    let _lane = app.fetcher.lane(settings, &url).await?;
+    let _lane = identity.fetcher.lane(settings, &url).await?;
     // Whoever had the lane before may have fetched this very document.
-    if !needs_fetch(app, id).await? {
+    if !needs_fetch(identity, id).await? {
         return Ok(());
     }
-    strangers::take_turn(app, settings, throttle::network(source.0)).await?;
+    strangers::take_turn(&identity.authority, settings, throttle::network(source.0)).await?;
     let unusable = |error: Error| {
         let why = format!("the metadata document at `client_id` is unusable: {error}");
         Code::InvalidClient.because(why)
     };
-    let (agent, life) = described(app, settings, id, &url).await.map_err(unusable)?;
-    let fresh_until = app.clock.now().plus(life);
-    strangers::admit(app, settings, agent, Some(fresh_until)).await
+    let (agent, life) = described(identity, settings, id, &url)
+        .await
+        .map_err(unusable)?;
+    let fresh_until = identity.clock.now().plus(life);
+    strangers::admit(&identity.authority, settings, agent, Some(fresh_until)).await
 }
 
-async fn needs_fetch(app: &App, id: &str) -> Result<bool> {
-    let mut db = app.store.read().await?;
+async fn needs_fetch(identity: &Identity, id: &str) -> Result<bool> {
+    let mut db = identity.store.read().await?;
     let policy = db.policy();
     let is_barred = |known: &Client| known.registration().disabled.is_some();
     if policy.stranger_terms().is_none() || policy.find(id).is_some_and(is_barred) {
         return Ok(false);
     }
-    Ok(!store::strangers::is_fresh(&mut db, id, app.clock.now()).await?)
+    Ok(!store::strangers::is_fresh(&mut db, id, identity.clock.now()).await?)
 }
 
 /// The agent that the document at `url` describes, and the seconds for which that may be believed.
 async fn described(
-    app: &App,
+    identity: &Identity,
     settings: &Strangers,
     id: &str,
     url: &Url,
 ) -> Result<(Arc<Agent>, i64)> {
     let refuse = |why: &'static str| Err(Code::InvalidClientMetadata.because(why));
-    let (document, mut life) = app.fetcher.json(settings, url, DOCUMENT_BYTES).await?;
+    let (document, mut life) = identity.fetcher.json(settings, url, DOCUMENT_BYTES).await?;
     if document["client_id"] != id {
         return refuse("its `client_id` must be exactly its own URL");
     }
@@ -108,7 +110,7 @@ async fn described(
             let Ok(url) = config::web_url(uri) else {
                 return refuse("`jwks_uri` must be an https URL");
             };
-            let fetched = app.fetcher.json(settings, &url, KEYS_BYTES).await;
+            let fetched = identity.fetcher.json(settings, &url, KEYS_BYTES).await;
             let (keys, keys_life) =
                 fetched.map_err(|error| error.code.because(format!("`jwks_uri`: {error}")))?;
             life = life.min(keys_life);

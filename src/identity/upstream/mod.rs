@@ -27,11 +27,11 @@ use serde_json::{Value, json};
 pub use provider::Discovery;
 
 use super::session::{self, SignedIn};
-use crate::app::App;
 use crate::clock::{self, Seconds};
 use crate::config::Upstream;
 use crate::error::{Code, Error, Result};
 use crate::grant::{Event, EventKind, Person, PersonId};
+use crate::identity::Identity;
 use crate::store::accounts::{self, Membership};
 use crate::store::{Read, Tx};
 use crate::{jose, secret};
@@ -58,22 +58,22 @@ pub struct Trip {
 
 impl Trip {
     /// The trip that `state` stands for, if this browser began it.
-    pub fn resume(app: &App, browser: &str, state: &str) -> Result<Self> {
+    pub fn resume(identity: &Identity, browser: &str, state: &str) -> Result<Self> {
         let open = || {
             let sealed = serde_json::from_value(json!(state)).ok()?;
-            serde_json::from_slice(&app.vault.unseal(&label(browser), &sealed).ok()?).ok()
+            serde_json::from_slice(&identity.vault.unseal(&label(browser), &sealed).ok()?).ok()
         };
         open().ok_or_else(|| {
             Code::InvalidRequest.because("This sign-in was not started in this browser. Try again.")
         })
     }
 
-    fn nonce(&self, app: &App) -> Nonce {
-        Nonce::new(app.vault.mac("upstream nonce", &self.id))
+    fn nonce(&self, identity: &Identity) -> Nonce {
+        Nonce::new(identity.vault.mac("upstream nonce", &self.id))
     }
 
-    fn verifier(&self, app: &App) -> PkceCodeVerifier {
-        PkceCodeVerifier::new(app.vault.mac("upstream verifier", &self.id))
+    fn verifier(&self, identity: &Identity) -> PkceCodeVerifier {
+        PkceCodeVerifier::new(identity.vault.mac("upstream verifier", &self.id))
     }
 }
 
@@ -81,26 +81,29 @@ fn label(browser: &str) -> String {
     format!("upstream state {browser}")
 }
 
-fn configured(app: &App) -> Result<&Upstream> {
-    let upstream = app.config.sign_in.upstream.as_ref();
+fn configured(identity: &Identity) -> Result<&Upstream> {
+    let upstream = identity.config.sign_in.upstream.as_ref();
     upstream.ok_or_else(|| Code::NotFound.because("This server has only local accounts."))
 }
 
 /// The address at the provider to send the browser to.
-pub async fn begin(app: &App, browser: &str, next: &str, afresh: bool) -> Result<String> {
-    let upstream = configured(app)?;
-    let provider = Provider::get(app, upstream).await?;
+pub async fn begin(identity: &Identity, browser: &str, next: &str, afresh: bool) -> Result<String> {
+    let upstream = configured(identity)?;
+    let provider = Provider::get(identity, upstream).await?;
     let trip = Trip {
         next: next.to_owned(),
         afresh,
-        began: app.clock.now().as_second(),
+        began: identity.clock.now().as_second(),
         id: secret::text(),
     };
     let plain = json!(trip).to_string();
-    let state = json!(app.vault.seal(&label(browser), plain.as_bytes()));
+    let state = json!(identity.vault.seal(&label(browser), plain.as_bytes()));
     let state = CsrfToken::new(state.as_str().unwrap_or_default().to_owned());
-    let (flow, nonce) = (CoreAuthenticationFlow::AuthorizationCode, trip.nonce(app));
-    let challenge = PkceCodeChallenge::from_code_verifier_sha256(&trip.verifier(app));
+    let (flow, nonce) = (
+        CoreAuthenticationFlow::AuthorizationCode,
+        trip.nonce(identity),
+    );
+    let challenge = PkceCodeChallenge::from_code_verifier_sha256(&trip.verifier(identity));
     let mut request = (provider.client)
         .authorize_url(flow, || state, || nonce)
         .add_scopes(upstream.scopes.iter().cloned().map(Scope::new))
@@ -121,16 +124,16 @@ pub struct Answer<'a> {
     pub iss: Option<&'a str>,
 }
 
-pub async fn finish(app: &App, trip: &Trip, answer: &Answer<'_>) -> Result<SignedIn> {
-    let upstream = configured(app)?;
-    if app.clock.now() > clock::at(trip.began).plus(TRIP_LIFE) {
+pub async fn finish(identity: &Identity, trip: &Trip, answer: &Answer<'_>) -> Result<SignedIn> {
+    let upstream = configured(identity)?;
+    if identity.clock.now() > clock::at(trip.began).plus(TRIP_LIFE) {
         return Err(Code::ExpiredToken.because("That took too long. Sign in again."));
     }
-    let provider = Provider::get(app, upstream).await?;
-    let tokens = redeem(app, upstream, &provider, trip, answer).await?;
+    let provider = Provider::get(identity, upstream).await?;
+    let tokens = redeem(identity, upstream, &provider, trip, answer).await?;
     let token = tokens.id_token();
     let token = token.ok_or_else(|| untrusted(upstream, "it has no ID token"))?;
-    let verified = verify(app, upstream, &provider, trip, token).await?;
+    let verified = verify(identity, upstream, &provider, trip, token).await?;
     let proved_at = proved_at(upstream, trip, verified)?;
     let subject = verified.subject().as_str();
 
@@ -150,7 +153,7 @@ pub async fn finish(app: &App, trip: &Trip, answer: &Answer<'_>) -> Result<Signe
         groups: claims.groups(upstream)?,
     };
 
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     let person = match accounts::at_provider(&mut tx, &upstream.issuer, subject).await? {
         Some(account) => account.person,
         None => add_person(&mut tx, claims.name(upstream), now).await?,
@@ -168,7 +171,7 @@ pub async fn finish(app: &App, trip: &Trip, answer: &Answer<'_>) -> Result<Signe
 }
 
 async fn redeem(
-    app: &App,
+    identity: &Identity,
     upstream: &Upstream,
     provider: &Provider,
     trip: &Trip,
@@ -185,7 +188,7 @@ async fn redeem(
     };
     let request = (provider.client).exchange_code(AuthorizationCode::new(code.to_owned()));
     let request = request.map_err(|_| untrusted(upstream, "it names no token endpoint"))?;
-    let request = request.set_pkce_verifier(trip.verifier(app));
+    let request = request.set_pkce_verifier(trip.verifier(identity));
     request
         .request_async(&provider.http)
         .await
@@ -202,13 +205,13 @@ async fn redeem(
 
 /// OpenID Connect Core §3.1.3.7.
 async fn verify<'t>(
-    app: &App,
+    identity: &Identity,
     upstream: &Upstream,
     provider: &Arc<Provider>,
     trip: &Trip,
     token: &'t CoreIdToken,
 ) -> Result<&'t CoreIdTokenClaims> {
-    let second = app.clock.now().plus(-SKEW).as_second().unsigned_abs();
+    let second = identity.clock.now().plus(-SKEW).as_second().unsigned_abs();
     let leniently_now = SystemTime::UNIX_EPOCH + Duration::from_secs(second);
     let by_keys_of = |provider: &Provider| {
         let algorithms = provider.metadata.id_token_signing_alg_values_supported();
@@ -216,12 +219,12 @@ async fn verify<'t>(
         let verifier = (provider.client.id_token_verifier())
             .set_allowed_algs(algorithms.cloned())
             .set_time_fn(|| leniently_now.into());
-        token.claims(&verifier, &trip.nonce(app))
+        token.claims(&verifier, &trip.nonce(identity))
     };
     let verified = match by_keys_of(provider) {
         // The provider may have changed its keys. Only a redeemed code gets this far.
         Err(ClaimsVerificationError::SignatureVerification(_)) => {
-            let provider = Provider::other_than(Some(provider), app, upstream).await?;
+            let provider = Provider::other_than(Some(provider), identity, upstream).await?;
             by_keys_of(&provider)
         }
         verified => verified,

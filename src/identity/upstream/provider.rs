@@ -24,10 +24,10 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::CALLBACK;
-use crate::app::App;
 use crate::clock::Seconds;
 use crate::config::{self, Upstream};
 use crate::error::{Code, Error, Result};
+use crate::identity::Identity;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -85,31 +85,31 @@ struct Last {
 }
 
 impl Provider {
-    pub async fn get(app: &App, upstream: &Upstream) -> Result<Arc<Self>> {
-        Self::other_than(None, app, upstream).await
+    pub async fn get(identity: &Identity, upstream: &Upstream) -> Result<Arc<Self>> {
+        Self::other_than(None, identity, upstream).await
     }
 
     /// Asks again if what is kept is `outdated`, as after a rollover of keys.
     pub async fn other_than(
         outdated: Option<&Arc<Self>>,
-        app: &App,
+        identity: &Identity,
         upstream: &Upstream,
     ) -> Result<Arc<Self>> {
-        let mut last = app.discovery.0.lock().await;
+        let mut last = identity.discovery.0.lock().await;
         let both = outdated.zip(last.provider.as_ref());
-        if app.clock.now() >= last.until || both.is_some_and(|(a, b)| Arc::ptr_eq(a, b)) {
-            let found = Self::discover(app, upstream).await;
+        if identity.clock.now() >= last.until || both.is_some_and(|(a, b)| Arc::ptr_eq(a, b)) {
+            let found = Self::discover(identity, upstream).await;
             let keep = if found.is_ok() { KEEP } else { KEEP_FAILURE };
             *last = Last {
                 provider: found.inspect_err(|cause| log(&**cause)).ok().map(Arc::new),
-                until: app.clock.now().plus(keep),
+                until: identity.clock.now().plus(keep),
             };
         }
         last.provider.clone().ok_or_else(|| unreachable(upstream))
     }
 
     async fn discover(
-        app: &App,
+        identity: &Identity,
         upstream: &Upstream,
     ) -> Result<Self, Box<dyn StdError + Send + Sync>> {
         let issuer = IssuerUrl::new(upstream.issuer.clone())?;
@@ -125,7 +125,7 @@ impl Provider {
             ClientId::new(upstream.client_id.clone()),
             secret.map(|secret| ClientSecret::new(secret.expose_secret().to_owned())),
         )
-        .set_redirect_uri(RedirectUrl::new(app.config.url(CALLBACK))?)
+        .set_redirect_uri(RedirectUrl::new(identity.config.url(CALLBACK))?)
         .set_auth_type(if basic {
             AuthType::BasicAuth
         } else {

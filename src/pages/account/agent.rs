@@ -48,7 +48,7 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
     let (id, mute) = (named(&visit, &policy)?, visit.field("mute"));
     let who = Who::of(&policy, id);
     if matches!(mute, "yes" | "no") {
-        authority::people::set_muted(app, person.id, id, mute == "yes").await?;
+        authority::people::set_muted(&app.authority, person.id, id, mute == "yes").await?;
         return Ok(visit.redirect(if visit.field("from") == "inbox" {
             "/account/inbox"
         } else {

@@ -62,7 +62,7 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
             return Ok(render(status, Leads::Here, &page));
         }
     };
-    authority::people::set_ceiling(app, person.id, id, new).await?;
+    authority::people::set_ceiling(&app.authority, person.id, id, new).await?;
     Ok(visit.redirect(&who.route))
 }
 

@@ -20,6 +20,7 @@ use self::inbox::Waiting;
 use super::activity::{Activity, Narrator};
 use super::view::{Badge, Link, Who, grant_route, names, when, with_query};
 use super::visit::{Frame, Visit, for_person, show};
+use crate::app::Router;
 use crate::authority::{not_found, status};
 use crate::error::Result;
 use crate::grant::policy::Source;
@@ -27,7 +28,6 @@ use crate::grant::{Branch, Chain, Client, Person, Policy};
 use crate::store::grants::{self, Filter};
 use crate::store::{Read, attempts, people};
 use crate::terms::listed;
-use crate::web::Router;
 use crate::wire::DelegationState;
 
 /// How many grants or attempts one page lists.
@@ -217,5 +217,5 @@ async fn own_grant(visit: &Visit, person: &Person) -> Result<Branch> {
     let grant = grant
         .filter(|grant| grant.person == person.id)
         .ok_or_else(|| not_found("grant"))?;
-    status::branch(&visit.app, grant.root).await
+    status::branch(&visit.app.authority, grant.root).await
 }

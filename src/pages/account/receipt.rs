@@ -140,7 +140,7 @@ pub async fn signed(visit: Visit, person: Person) -> Result<Response> {
     );
     off_thread(move || {
         let app = &visit.app;
-        let jwt = app.sign(
+        let jwt = app.authority.sign(
             &policy,
             RECEIPT_TYPE,
             &branch.receipt(&app.config.issuer),

@@ -33,14 +33,14 @@ struct Withdrawal {
 pub async fn branch(visit: Visit, person: Person) -> Result<Response> {
     let (app, id) = (&visit.app, visit.id::<DelegationId>("delegation")?);
     if visit.posted.is_some() {
-        withdraw::branch(app, id, Some(person.id), Cause::Person).await?;
+        withdraw::branch(&app.authority, id, Some(person.id), Cause::Person).await?;
         return Ok(visit.redirect(&visit.route));
     }
     let own = app.store.read().await?.chains(&[id]).await?.pop();
     own.filter(|chain| chain.grant.person == person.id)
         .ok_or_else(|| not_found("delegation"))?;
     let (branch, policy, frame) = (
-        status::branch(app, id).await?,
+        status::branch(&app.authority, id).await?,
         app.store.policy().await?,
         visit.frame(),
     );
@@ -98,7 +98,7 @@ pub async fn everything(visit: Visit, person: Person) -> Result<Response> {
                 .linking("Keep my grants", "/account"),
         );
     }
-    withdraw::everything(&visit.app, person.id, Cause::Person).await?;
+    withdraw::everything(&visit.app.authority, person.id, Cause::Person).await?;
     let page = Message::new(visit.frame(), "Everything is withdrawn")
         .saying("No agent can act for you until you approve a new request.")
         .saying(STANDS);
@@ -114,7 +114,7 @@ pub async fn write_off(visit: Visit, person: Person) -> Result<Response> {
     let (attempt, policy) = (attempt.shown(app.clock.now()), app.store.policy().await?);
     let grant = format!("/account/grants/{}", attempt.grant_id);
     if visit.posted.is_some() {
-        settle::write_off(app, id, person.id).await?;
+        settle::write_off(&app.authority, id, person.id).await?;
     }
     if visit.posted.is_some() || !is_blocking(&attempt) {
         return Ok(visit.redirect(&grant));

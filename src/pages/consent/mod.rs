@@ -32,21 +32,21 @@ pub async fn page(mut visit: Visit, person: Person) -> Result<Response> {
 
 async fn answer_or_show(visit: &Visit, person: &Person) -> Result<Response> {
     let (app, id) = (&visit.app, visit.id::<String>("request")?);
-    let view = consent::view(app, &id, person.id).await?;
+    let view = consent::view(&app.authority, &id, person.id).await?;
     if !view.request.is_waiting(app.clock.now()) {
         return settled(visit, &view.request, &view.policy);
     }
     if visit.field("decision") == "deny" {
         return onward(
             visit,
-            consent::deny(app, &id, person.id).await?,
+            consent::deny(&app.authority, &id, person.id).await?,
             &view.policy,
         );
     }
     let proposal = Proposal::of(visit, &view)?;
     if let Some(entries) = proposal.binding(visit, &view) {
         let by = visit.signed_in()?.approver();
-        return match consent::approve(app, &id, by, entries, version(&view)).await {
+        return match consent::approve(&app.authority, &id, by, entries, version(&view)).await {
             Err(error) if error.code == Code::LoginRequired => fresh::ask(visit, person.id).await,
             answered => onward(visit, answered?, &view.policy),
         };
@@ -65,7 +65,11 @@ fn onward(visit: &Visit, answered: Answered, policy: &Policy) -> Result<Response
         return settled(visit, &answered.request, policy);
     }
     Ok(
-        match consent::return_url(&visit.app, &answered.request, visit.app.clock.now()) {
+        match consent::return_url(
+            &visit.app.authority,
+            &answered.request,
+            visit.app.clock.now(),
+        ) {
             Some(url) => redirect_to(&url),
             None => visit.redirect(&visit.route),
         },
@@ -76,7 +80,7 @@ fn onward(visit: &Visit, answered: Answered, policy: &Policy) -> Result<Response
 fn settled(visit: &Visit, request: &Request, policy: &Policy) -> Result<Response> {
     let who = Who::of(policy, &request.agent);
     let agent = who.called();
-    let back = consent::return_url(&visit.app, request, visit.app.clock.now());
+    let back = consent::return_url(&visit.app.authority, request, visit.app.clock.now());
     let message = |title| Message::new(visit.frame(), title);
     let page = match (&request.stage, &back) {
         // Anyone can register as a stranger, so its address is not followed unasked (RFC 9700 §4.11.2).

@@ -174,7 +174,7 @@ impl Proposal {
             Requested::from_value(json!(completed.collect::<Vec<_>>()), usize::MAX)
         {
             problems.extend(
-                consent::validate(app, &view.policy, &completed, now)
+                consent::validate(&app.authority, &view.policy, &completed, now)
                     .err()
                     .unwrap_or_default(),
             );

@@ -10,7 +10,7 @@ use super::version;
 use crate::authority::consent::View;
 use crate::grant::Request;
 use crate::grant::request::Flow;
-use crate::oauth::spaced_user_code;
+use crate::grant::request::spaced_user_code;
 use crate::pages::account::allowance::{Used, used};
 use crate::pages::activity::{Activity, Narrator};
 use crate::pages::device::{self, Handover};

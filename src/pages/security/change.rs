@@ -58,22 +58,28 @@ pub async fn password(visit: Visit) -> Result<Response> {
     if new != visit.field("new_password_again") {
         return Err(Code::InvalidRequest.because("The two passwords differ."));
     }
-    let signed_in = factors::change_password(&visit.app, visit.signed_in()?, new).await?;
+    let signed_in = factors::change_password(&visit.app.identity, visit.signed_in()?, new).await?;
     admit(&visit, signed_in, &with_query(HOME, "done", "password")).await
 }
 
 pub async fn passkey_challenge(visit: Visit) -> Result<Response> {
-    let options = passkey::begin_adding(&visit.app, visit.signed_in()?, visit.field("name"));
+    let options =
+        passkey::begin_adding(&visit.app.identity, visit.signed_in()?, visit.field("name"));
     for_script(&visit, options).await
 }
 
 pub async fn add_passkey(visit: Visit) -> Result<Response> {
-    let codes = passkey::add(&visit.app, visit.signed_in()?, visit.field("answer")).await?;
+    let codes = passkey::add(
+        &visit.app.identity,
+        visit.signed_in()?,
+        visit.field("answer"),
+    )
+    .await?;
     finish(&visit, "passkey", codes)
 }
 
 pub async fn remove_passkey(visit: Visit) -> Result<Response> {
-    passkey::remove(&visit.app, visit.signed_in()?, visit.field("id")).await?;
+    passkey::remove(&visit.app.identity, visit.signed_in()?, visit.field("id")).await?;
     finish(&visit, "no-passkey", Vec::new())
 }
 
@@ -85,11 +91,15 @@ pub async fn recovery_codes(visit: Visit) -> Result<Response> {
             "Your recovery codes have changed since that form was shown, and stay as they are.";
         return Err(Code::Conflict.because(why));
     }
-    finish(&visit, "recovery", recovery::replace(app, session).await?)
+    finish(
+        &visit,
+        "recovery",
+        recovery::replace(&app.identity, session).await?,
+    )
 }
 
 pub async fn admin_token(visit: Visit) -> Result<Response> {
-    let token = admin_token::issue(&visit.app, visit.signed_in()?).await?;
+    let token = admin_token::issue(&visit.app.identity, visit.signed_in()?).await?;
     show(&Secrets {
         frame: visit.frame(),
         done: None,

@@ -12,14 +12,14 @@ use super::signin::fresh;
 use super::signin::passkey::{PasskeyForm, allowing_script};
 use super::view::{Link, Notice, Tone, counted, when};
 use super::visit::{Frame, Leads, Visit, for_person, render};
-use crate::app::App;
+use crate::app::{App, Router};
 use crate::authority::approver::NOT_A_DELEGATOR;
 use crate::error::{Code, Result};
 use crate::identity::passkey;
 use crate::secret;
 use crate::store::accounts::{self, Factors};
 use crate::terms::capitalised;
-use crate::web::{self, Router};
+use crate::web;
 
 const HOME: &str = "/account/security";
 
@@ -124,7 +124,10 @@ struct Upstream {
 async fn overview(visit: &Visit, refusal: Option<(StatusCode, Notice)>) -> Result<Response> {
     let (app, session, frame) = (&visit.app, visit.signed_in()?, visit.frame());
     let factors = accounts::factors(&mut app.store.read().await?, session.person.id).await?;
-    let stale = session.approver().require_fresh(app, app.clock.now()).err();
+    let stale = session
+        .approver()
+        .require_fresh(&app.authority, app.clock.now())
+        .err();
     let (status, alert) = refusal.unzip();
     let provider = app.config.sign_in.upstream.as_ref();
     let page = Overview {
@@ -153,7 +156,9 @@ async fn overview(visit: &Visit, refusal: Option<(StatusCode, Notice)>) -> Resul
 }
 
 fn local(app: &App, factors: &Factors, is_fresh: bool) -> Local {
-    let why_no_passkeys = passkey::available(app).err().map(|why| why.to_string());
+    let why_no_passkeys = passkey::available(&app.identity)
+        .err()
+        .map(|why| why.to_string());
     let passkeys = factors.passkeys.iter().map(|held| Passkey {
         id: passkey::id(held),
         name: held.name.clone(),

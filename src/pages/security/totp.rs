@@ -21,7 +21,7 @@ struct Setup {
 }
 
 pub async fn begin(visit: Visit) -> Result<Response> {
-    totp::begin(&visit.app, visit.signed_in()?).await?;
+    totp::begin(&visit.app.identity, visit.signed_in()?).await?;
     Ok(visit.redirect("/account/security/totp"))
 }
 
@@ -29,12 +29,12 @@ pub async fn page(visit: Visit) -> Result<Response> {
     let (app, session) = (&visit.app, visit.signed_in()?);
     let mut status = StatusCode::OK;
     if visit.posted.is_some() {
-        match totp::confirm(app, session, visit.field("code")).await? {
+        match totp::confirm(&app.identity, session, visit.field("code")).await? {
             Some(codes) => return finish(&visit, "totp", codes),
             None => status = StatusCode::UNPROCESSABLE_ENTITY,
         }
     }
-    let enrolment = totp::enrolment(app, session).await?;
+    let enrolment = totp::enrolment(&app.identity, session).await?;
     let letters: Vec<_> = enrolment.base32.chars().collect();
     let page = Setup {
         frame: visit.frame(),
@@ -46,10 +46,14 @@ pub async fn page(visit: Visit) -> Result<Response> {
 }
 
 pub async fn qr(visit: Visit) -> Result<Response> {
-    qr_image(&totp::enrolment(&visit.app, visit.signed_in()?).await?.url)
+    qr_image(
+        &totp::enrolment(&visit.app.identity, visit.signed_in()?)
+            .await?
+            .url,
+    )
 }
 
 pub async fn remove(visit: Visit) -> Result<Response> {
-    totp::remove(&visit.app, visit.signed_in()?).await?;
+    totp::remove(&visit.app.identity, visit.signed_in()?).await?;
     finish(&visit, "no-totp", Vec::new())
 }

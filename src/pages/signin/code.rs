@@ -26,17 +26,18 @@ pub async fn page(visit: Visit) -> Result<Response> {
     let (app, next) = (&visit.app, next(&visit));
     let (mut status, mut error) = (StatusCode::OK, None);
     if visit.posted.is_some() {
-        (status, error) = match local::with_code(app, &visit.cookie, visit.field("code")).await {
-            Ok(Some(signed_in)) => return admit(&visit, signed_in, next).await,
-            Ok(None) => {
-                let error = "That code is wrong, or has been used. Each works only once.";
-                (StatusCode::UNPROCESSABLE_ENTITY, Some(error.to_owned()))
-            }
-            Err(error) if error.code == Code::TooManyRequests => {
-                (StatusCode::TOO_MANY_REQUESTS, Some(error.to_string()))
-            }
-            Err(error) => return start_over(&visit, next, error),
-        };
+        (status, error) =
+            match local::with_code(&app.identity, &visit.cookie, visit.field("code")).await {
+                Ok(Some(signed_in)) => return admit(&visit, signed_in, next).await,
+                Ok(None) => {
+                    let error = "That code is wrong, or has been used. Each works only once.";
+                    (StatusCode::UNPROCESSABLE_ENTITY, Some(error.to_owned()))
+                }
+                Err(error) if error.code == Code::TooManyRequests => {
+                    (StatusCode::TOO_MANY_REQUESTS, Some(error.to_string()))
+                }
+                Err(error) => return start_over(&visit, next, error),
+            };
     }
     let mut db = app.store.read().await?;
     let Some((_, factors)) = local::half_way(&mut db, &visit.cookie, app.clock.now()).await? else {

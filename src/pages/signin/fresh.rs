@@ -4,22 +4,12 @@
 //! approval for the person's next sign-in to finish.
 
 use axum::response::Response;
-use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::grant::PersonId;
+use crate::identity::parked_form;
 use crate::pages::view::with_query;
 use crate::pages::visit::Visit;
-use crate::store::tickets::{self, Ticket};
-use crate::terms::Posted;
-
-#[derive(Serialize, Deserialize)]
-struct Parked(Posted);
-
-impl Ticket for Parked {
-    const KIND: &str = "parked form";
-    const LIFE: i64 = 3600;
-}
 
 /// The route at which someone who is signed in does so again, and then goes to `next`.
 pub fn route(next: &str) -> String {
@@ -34,9 +24,7 @@ pub(super) fn is_asked(visit: &Visit) -> bool {
 pub async fn ask(visit: &Visit, person: PersonId) -> Result<Response> {
     let mut form = visit.posted.clone().unwrap_or_default();
     form.retain(|name, _| name != "decision" && name != "csrf");
-    let (mut tx, now) = (visit.app.store.write().await?, visit.app.clock.now());
-    tx.put_ticket(&key(visit, person), Some(person), &Parked(form), now);
-    tx.commit().await?;
+    parked_form::park(&visit.app.identity, person, path(visit), form).await?;
     Ok(visit.redirect(&route(&visit.route)))
 }
 
@@ -46,19 +34,17 @@ pub async fn resume(visit: &mut Visit, person: PersonId) -> Result<()> {
     if visit.posted.is_some() || app.config.sign_in.fresh_above.is_none() {
         return Ok(());
     }
-    let parked = tickets::get(&mut app.store.read().await?, &key(visit, person), now).await?;
-    if let Some(Parked(form)) = parked {
+    if let Some(form) = parked_form::find(&app.identity, person, path(visit)).await? {
         visit.posted = Some(form);
         visit.resumed = visit
             .signed_in()?
             .approver()
-            .require_fresh(&app, now)
+            .require_fresh(&app.authority, now)
             .is_ok();
     }
     Ok(())
 }
 
-fn key(visit: &Visit, person: PersonId) -> String {
-    let path = visit.route.split('?').next().unwrap_or_default();
-    format!("{person} {path}")
+fn path(visit: &Visit) -> &str {
+    visit.route.split('?').next().unwrap_or_default()
 }

@@ -13,13 +13,14 @@ use self::passkey::PasskeyForm;
 use super::device::Handover;
 use super::view::{Link, Message, with_query};
 use super::visit::{Frame, Leads, Visit, for_anyone, render, show};
+use crate::app::Router;
 use crate::error::{Code, Error, Result};
 use crate::identity::local::{self, Step};
 use crate::identity::password::Guess;
 use crate::identity::session::{self, SignedIn};
 use crate::identity::upstream::CALLBACK;
 use crate::terms::inert;
-use crate::web::{self, Router};
+use crate::web;
 
 /// The cookie that has the marks of the last few accounts to sign in from this browser.
 const KNOWN: &str = "-known";
@@ -69,7 +70,7 @@ async fn sign_in(visit: Visit) -> Result<Response> {
         source: visit.source,
         marks: marks(known.as_deref()).collect(),
     };
-    match local::with_password(&visit.app, &visit.cookie, &guess).await {
+    match local::with_password(&visit.app.identity, &visit.cookie, &guess).await {
         Ok(Step::Done(signed_in)) => admit(&visit, signed_in, next).await,
         Ok(Step::NeedsFactor) => Ok(visit.redirect(&with_query("/signin/code", "next", next))),
         Ok(Step::Wrong) => {
@@ -83,7 +84,7 @@ async fn sign_in(visit: Visit) -> Result<Response> {
 /// Gives the browser its new session, in place of any other, and sends it on.
 pub async fn admit(visit: &Visit, signed_in: SignedIn, next: &str) -> Result<Response> {
     if visit.session.is_some() {
-        session::end(&visit.app, &visit.cookie).await?;
+        session::end(&visit.app.identity, &visit.cookie).await?;
     }
     let response = visit.with_cookie(&signed_in.session, visit.redirect(next))?;
     let Some(mark) = signed_in.mark else {
@@ -163,7 +164,7 @@ async fn sign_out(visit: Visit) -> Result<Response> {
             )
         }
         (Some(_), Some(_)) => {
-            session::end(&visit.app, &visit.cookie).await?;
+            session::end(&visit.app.identity, &visit.cookie).await?;
             visit.with_cookie("", onward)
         }
     }

@@ -22,7 +22,7 @@ pub struct PasskeyForm {
 impl PasskeyForm {
     pub(super) fn to_sign_in(visit: &Visit, next: &str) -> Option<Self> {
         let config = &visit.app.config;
-        passkey::available(&visit.app).ok().map(|()| Self {
+        passkey::available(&visit.app.identity).ok().map(|()| Self {
             challenge: config.path("/signin/passkey/challenge"),
             action: config.path(&with_query("/signin/passkey", "next", next)),
         })
@@ -59,7 +59,7 @@ pub async fn for_script<T: Serialize>(
 
 pub(super) async fn challenge(visit: Visit) -> Result<Response> {
     let person = visit.session.as_ref().map(|session| session.person.id);
-    let options = passkey::challenge(&visit.app, &visit.cookie, visit.source, person);
+    let options = passkey::challenge(&visit.app.identity, &visit.cookie, visit.source, person);
     for_script(&visit, options).await
 }
 
@@ -68,7 +68,7 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
     if visit.posted.is_none() {
         return Ok(visit.redirect(&with_query("/signin", "next", next)));
     }
-    match passkey::sign_in(&visit.app, &visit.cookie, visit.field("answer")).await {
+    match passkey::sign_in(&visit.app.identity, &visit.cookie, visit.field("answer")).await {
         Ok(signed_in) => admit(&visit, signed_in, next).await,
         Err(error) => start_over(&visit, next, error),
     }

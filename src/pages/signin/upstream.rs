@@ -15,7 +15,7 @@ const TRAVELLER: &str = "-upstream";
 pub async fn leave(visit: Visit) -> Result<Response> {
     let browser = visit.sent(TRAVELLER).unwrap_or_else(secret::text);
     let (next, afresh) = (next(&visit), visit.session.is_some());
-    match upstream::begin(&visit.app, &browser, next, afresh).await {
+    match upstream::begin(&visit.app.identity, &browser, next, afresh).await {
         Ok(url) => visit.keeping(TRAVELLER, &browser, None, redirect_to(&url)),
         Err(error) => start_over(&visit, next, error),
     }
@@ -24,7 +24,11 @@ pub async fn leave(visit: Visit) -> Result<Response> {
 pub async fn come_back(visit: Visit) -> Result<Response> {
     let (app, query) = (&visit.app, &visit.query);
     let browser = visit.sent(TRAVELLER).unwrap_or_default();
-    let trip = match Trip::resume(app, &browser, query.get("state")?.unwrap_or_default()) {
+    let trip = match Trip::resume(
+        &app.identity,
+        &browser,
+        query.get("state")?.unwrap_or_default(),
+    ) {
         Ok(trip) => trip,
         Err(error) => return start_over(&visit, "/account", error),
     };
@@ -33,7 +37,7 @@ pub async fn come_back(visit: Visit) -> Result<Response> {
         error: query.get("error")?,
         iss: query.get("iss")?,
     };
-    match upstream::finish(app, &trip, &answer).await {
+    match upstream::finish(&app.identity, &trip, &answer).await {
         Ok(signed_in) => admit(&visit, signed_in, &trip.next).await,
         Err(error) => start_over(&visit, &trip.next, error),
     }

@@ -97,7 +97,7 @@ async fn a_node_that_has_seen_lost_revisions_still_hears_of_the_step() {
             .unwrap();
         sqlx::raw_sql(back).execute(&mut conn).await.unwrap();
     }
-    mandated::authority::restore::end_everything(&other.app)
+    mandated::authority::restore::end_everything(&other.app.authority)
         .await
         .unwrap();
     for _ in 0..5 {

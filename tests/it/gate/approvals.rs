@@ -71,7 +71,7 @@ async fn an_approved_operation_passes_once() {
 
     let bob = approver(&world, "bob").await;
     assert!(
-        approval::answer(&world.app, id.parse().unwrap(), bob, true)
+        approval::answer(&world.app.authority, id.parse().unwrap(), bob, true)
             .await
             .is_err()
     );
@@ -153,9 +153,14 @@ async fn an_approval_lapses_after_ten_minutes_answered_or_not() {
     person::answer(&world, &given, "approve").await;
     world.advance(600);
     let alice = approver(&world, "alice").await;
-    approval::answer(&world.app, asked(&ignored).parse().unwrap(), alice, true)
-        .await
-        .unwrap();
+    approval::answer(
+        &world.app.authority,
+        asked(&ignored).parse().unwrap(),
+        alice,
+        true,
+    )
+    .await
+    .unwrap();
     assert_eq!(states(&root).await, json!(["expired", "expired"]));
 
     let root = root.refreshed(&[("resource", HOTELS)]).await;
@@ -175,9 +180,14 @@ async fn a_denial_stands_and_a_retry_does_not_ask_again() {
     let refusal = hotels.attempt(&root, &stay(330)).await;
     person::answer(&world, &refusal, "deny").await;
     let alice = approver(&world, "alice").await;
-    approval::answer(&world.app, asked(&refusal).parse().unwrap(), alice, true)
-        .await
-        .unwrap();
+    approval::answer(
+        &world.app.authority,
+        asked(&refusal).parse().unwrap(),
+        alice,
+        true,
+    )
+    .await
+    .unwrap();
     hotels
         .attempt(&root, &stay(330))
         .await

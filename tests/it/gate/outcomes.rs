@@ -168,7 +168,7 @@ async fn silence_keeps_its_reservation_and_blocks_the_whole_tree() {
     // Neither time nor the end of the agent that made it settles anything.
     booker.withdraw().await.expect(200);
     world.advance(86_400);
-    settle::mark_overdue(&world.app).await.unwrap();
+    settle::mark_overdue(&world.app.authority).await.unwrap();
     let root = root.amended_to(json!([rooms(5, "5000")])).await;
     hotels
         .attempt(&root, &stay(330))
@@ -187,7 +187,7 @@ async fn a_written_off_attempt_stays_unknown_and_counted_but_no_longer_blocks() 
     let lost = hotels.admit(&root, &stay(200)).await;
     let write_off_as = async |name| {
         settle::write_off(
-            &world.app,
+            &world.app.authority,
             lost.parse().unwrap(),
             person::id(&world, name).await,
         )

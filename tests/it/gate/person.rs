@@ -45,7 +45,12 @@ pub async fn write_off(world: &World, attempt: &str) {
 pub async fn set_ceiling(world: &World, name: &str, agent: &str, ceiling: Value) {
     let catalog = &world.app.config.catalog;
     let ceiling = (!ceiling.is_null()).then(|| Ceiling::parse(&ceiling, catalog).unwrap());
-    people::set_ceiling(&world.app, id(world, name).await, agent, ceiling.as_ref())
-        .await
-        .unwrap();
+    people::set_ceiling(
+        &world.app.authority,
+        id(world, name).await,
+        agent,
+        ceiling.as_ref(),
+    )
+    .await
+    .unwrap();
 }

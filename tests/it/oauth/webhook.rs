@@ -79,7 +79,7 @@ async fn the_person_hears_of_requests_unknowns_and_commits_and_nothing_of_the_bo
         .await
         .string("attempt_id");
     world.advance(120);
-    mandated::authority::settle::mark_overdue(&world.app)
+    mandated::authority::settle::mark_overdue(&world.app.authority)
         .await
         .unwrap();
     heard.push(receiver.next().await.1);

@@ -106,7 +106,7 @@ async fn guesses_from_many_addresses_are_limited_and_a_known_browser_still_signs
             source: IpAddr::from([192, 0, 2, host]),
             marks: Vec::new(),
         };
-        let step = local::with_password(&world.app, "a stranger", &guess).await;
+        let step = local::with_password(&world.app.identity, "a stranger", &guess).await;
         assert_eq!(matches!(step, Ok(Step::Wrong)), host < 40);
     }
     assert_says(&try_password(&bobs, PASSWORD).await, 429, "Too many tries");

@@ -347,7 +347,7 @@ async fn someone_who_lost_the_group_can_see_deny_and_withdraw_but_not_approve() 
     let (app, id) = (&world.app, request.url.path().rsplit('/').next().unwrap());
     let carol = people::named(&mut app.store.read().await.unwrap(), "carol").await;
     let person = carol.unwrap().unwrap().0.id;
-    let entries = consent::view(app, id, person)
+    let entries = consent::view(&app.authority, id, person)
         .await
         .unwrap()
         .request
@@ -356,7 +356,7 @@ async fn someone_who_lost_the_group_can_see_deny_and_withdraw_but_not_approve() 
         person,
         signed_in_at: world.now(),
     };
-    let refusal = consent::approve(app, id, by, entries, None)
+    let refusal = consent::approve(&app.authority, id, by, entries, None)
         .await
         .err()
         .unwrap();

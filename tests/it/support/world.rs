@@ -90,7 +90,7 @@ impl World {
         }
         let world = Self::serve(database, listener, Clock::default()).await;
         for name in ["alice", "bob"] {
-            mandated::authority::people::add(&world.app, name, &HASH)
+            mandated::authority::people::add(&world.app.authority, name, &HASH)
                 .await
                 .unwrap();
         }

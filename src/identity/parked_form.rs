@@ -1,0 +1,43 @@
+//! A form that was posted, kept while its person signs in afresh.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Identity;
+use crate::error::Result;
+use crate::grant::PersonId;
+use crate::store::tickets::{self, Ticket};
+
+#[derive(Serialize, Deserialize)]
+struct Parked<F>(F);
+
+impl<F: Serialize + DeserializeOwned> Ticket for Parked<F> {
+    const KIND: &str = "parked form";
+    const LIFE: i64 = 3600;
+}
+
+/// Keeps `form` in place of any that `person` parked earlier for the page at `path`.
+pub async fn park<F: Serialize + DeserializeOwned>(
+    identity: &Identity,
+    person: PersonId,
+    path: &str,
+    form: F,
+) -> Result<()> {
+    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
+    tx.put_ticket(&key(person, path), Some(person), &Parked(form), now);
+    Ok(tx.commit().await?)
+}
+
+pub async fn find<F: Serialize + DeserializeOwned>(
+    identity: &Identity,
+    person: PersonId,
+    path: &str,
+) -> Result<Option<F>> {
+    let (mut db, now) = (identity.store.read().await?, identity.clock.now());
+    let parked = tickets::get(&mut db, &key(person, path), now).await?;
+    Ok(parked.map(|Parked(form)| form))
+}
+
+fn key(person: PersonId, path: &str) -> String {
+    format!("{person} {path}")
+}
