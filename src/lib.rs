@@ -46,6 +46,9 @@ pub mod oauth;
 pub mod pages;
 #[cfg(feature = "server")]
 #[doc(hidden)]
+pub mod present;
+#[cfg(feature = "server")]
+#[doc(hidden)]
 pub mod secret;
 #[cfg(feature = "server")]
 #[doc(hidden)]

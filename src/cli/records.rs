@@ -11,7 +11,8 @@ use crate::admin::audit::{self, Trail};
 use crate::admin::grants::{self, Settled, Settlement, Which, WhichAttempts};
 use crate::admin::{LARGEST_PAGE, keys};
 use crate::app::App;
-use crate::terms::{Money, typed_money};
+use crate::present::typed_money;
+use crate::terms::Money;
 
 const GRANTS: &Columns = &[
     ("ID", "id"),

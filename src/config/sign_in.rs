@@ -7,7 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::{Mistake, secret, web_url};
-use crate::terms::{Currency, Money, typed_money};
+use crate::present::typed_money;
+use crate::terms::{Currency, Money};
 
 pub struct SignIn {
     /// Whether local accounts can sign in at all, by password or by passkey.

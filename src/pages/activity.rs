@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::view::{Badge, Link, Tone, names, when};
 use super::visit::Frame;
 use crate::grant::{Attempt, Policy, Version};
-use crate::terms::{Catalog, DataUse, FactWords, Money, Type, inert, listed};
+use crate::present::{self, FactWords};
+use crate::terms::{Catalog, DataUse, Money, Type, inert, listed};
 use crate::wire::{self, Amount, AttemptState, DeclaredData, Flag, OutcomeState, Reporter};
 
 pub struct Activity {
@@ -92,7 +93,7 @@ impl<'a> Narrator<'a> {
                 .chain(self.aftermath(attempt, &service))
                 .collect(),
             facts: ty
-                .map(|ty| ty.fact_words(&attempt.facts.to_map()))
+                .map(|ty| present::fact_words(ty, &attempt.action, &attempt.facts.to_map()))
                 .unwrap_or_default(),
             record: (data_lines(&attempt.data, ty).into_iter())
                 .chain(attempt.reports.iter().map(|said| report(said, &service)))

@@ -11,8 +11,9 @@ use super::visit::{Frame, Visit, show};
 use crate::authority::{approval, not_found};
 use crate::error::{Code, Result};
 use crate::grant::{Approval, Person, Policy};
+use crate::present::{self, FactWords, Sentence, Wording};
 use crate::store::{Read, approvals};
-use crate::terms::{Entry, FactWords, Money, Sentence, Wording};
+use crate::terms::{Entry, Money};
 use crate::wire::ApprovalState;
 
 #[derive(Template)]
@@ -113,7 +114,7 @@ fn question(
         task,
         deliverable,
         ..
-    } = entry.wording(&name);
+    } = Wording::of(entry, &name);
     open.retain(|sentence| sentence.warning);
     Question {
         frame,
@@ -122,7 +123,7 @@ fn question(
         action: ty.action_label(&asked.action).to_owned(),
         service: name(&asked.service),
         price: price.map(|price| price.to_string()),
-        facts: ty.fact_words(&asked.facts),
+        facts: present::fact_words(ty, &asked.action, &asked.facts),
         data: data_lines(&asked.data, Some(ty)),
         open,
         task,

@@ -9,7 +9,8 @@ use super::visit::{Frame, Leads, render};
 use crate::error::{Code, Error};
 use crate::grant::policy::Source;
 use crate::grant::{GrantId, Policy};
-use crate::terms::{Control, Field, Input, Moment, capitalised, inert};
+use crate::present::{Control, Field, Input};
+use crate::terms::{Moment, capitalised, inert};
 use crate::web;
 
 /// How something should strike the reader. Words always say the same as the colour.

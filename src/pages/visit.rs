@@ -26,8 +26,8 @@ use crate::authority::not_found;
 use crate::error::{Code, Error, Result};
 use crate::grant::Person;
 use crate::identity::session::{self, Session};
+use crate::present::Posted;
 use crate::secret;
-use crate::terms::Posted;
 use crate::web::{self, Form, Source};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; \

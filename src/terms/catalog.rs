@@ -24,9 +24,9 @@ pub struct Type {
     pub(super) source: String,
     pub(super) digest: String,
     pub(super) actions: Vec<Action>,
-    pub(super) terms: Vec<Term>,
+    pub(crate) terms: Vec<Term>,
     /// Categories of data, with their labels.
-    pub(super) data: Vec<(String, String)>,
+    pub(crate) data: Vec<(String, String)>,
     /// Whether categories that are not listed may be named too.
     pub(super) other_data: bool,
     pub(super) requires: Vec<Requirement>,
@@ -55,7 +55,7 @@ pub enum Class {
 
 /// An optional member that a type can insist on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-pub(super) enum Requirement {
+pub(crate) enum Requirement {
     #[serde(rename = "limits.calls")]
     Calls,
     #[serde(rename = "limits.attempts")]
@@ -123,7 +123,7 @@ impl Type {
     }
 
     /// Those of its actions that `names` lists.
-    pub(super) fn actions_in(&self, names: &[impl AsRef<str>]) -> impl Iterator<Item = &Action> {
+    pub(crate) fn actions_in(&self, names: &[impl AsRef<str>]) -> impl Iterator<Item = &Action> {
         let named = |action: &&Action| names.iter().any(|name| name.as_ref() == action.name);
         self.actions.iter().filter(named)
     }
@@ -132,7 +132,7 @@ impl Type {
         self.terms.iter().position(|term| term.name == name)
     }
 
-    pub(super) fn requires(&self, requirement: Requirement) -> bool {
+    pub(crate) fn requires(&self, requirement: Requirement) -> bool {
         self.requires.contains(&requirement)
     }
 }

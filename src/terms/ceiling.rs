@@ -3,11 +3,13 @@
 //! One rule: an entry keeps an action only while some entry of the ceiling has that action and
 //! the entry fits inside it, in the members that apply to that action.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    catalog::Catalog,
+    catalog::{Catalog, Type},
     entry::Entry,
     fit::{Excess, Outer, excesses},
     json::Json,
@@ -18,7 +20,7 @@ use crate::wire::Problem;
 
 /// A list of partial entries, in which an omitted member is unbounded. An empty one allows nothing.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Ceiling(pub(super) Vec<Members>);
+pub struct Ceiling(Vec<Members>);
 
 impl Ceiling {
     pub fn parse(value: &Value, catalog: &Catalog) -> Result<Self, Vec<Problem>> {
@@ -41,6 +43,21 @@ impl Ceiling {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn entries(&self) -> &[Members] {
+        &self.0
+    }
+
+    /// The types that it has entries of, each once.
+    pub fn types(&self) -> Vec<&Arc<Type>> {
+        let mut types: Vec<&Arc<Type>> = Vec::new();
+        for entry in &self.0 {
+            if types.iter().all(|ty| ty.name() != entry.ty.name()) {
+                types.push(&entry.ty);
+            }
+        }
+        types
     }
 
     /// Whether `entry` keeps `action`.
@@ -115,7 +132,7 @@ impl Ceiling {
     }
 
     /// The entry with `action` that `inner` exceeds in the fewest members, and those members.
-    pub(super) fn nearest<'a>(
+    pub(crate) fn nearest<'a>(
         &'a self,
         inner: &'a Members,
         action: &'a str,
@@ -145,6 +162,18 @@ impl Ceiling {
     }
 }
 
+impl FromIterator<Ceiling> for Ceiling {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        Self(parts.into_iter().flat_map(|part| part.0).collect())
+    }
+}
+
+impl From<Members> for Ceiling {
+    fn from(entry: Members) -> Self {
+        Self(vec![entry])
+    }
+}
+
 fn read_entry(catalog: &Catalog, reader: &mut Reader, value: &Json) -> Option<Members> {
     let members = read_partial(catalog, reader, value)?;
     for member in ["id", "task", "deliverable"].into_iter().filter(|m| {
@@ -160,7 +189,7 @@ fn read_entry(catalog: &Catalog, reader: &mut Reader, value: &Json) -> Option<Me
 }
 
 /// An entry that needs only `type` and `actions`.
-pub(super) fn read_partial(
+pub(crate) fn read_partial(
     catalog: &Catalog,
     reader: &mut Reader,
     value: &Json,

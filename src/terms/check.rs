@@ -197,7 +197,7 @@ fn price(action: &Action, facts: &mut Facts) -> Option<Money> {
 }
 
 fn violation(term: &Term, bound: &dyn Bound, breach: &Breach, actual: Option<Value>) -> Reason {
-    let (label, relation) = (&term.label, term.kind.relation(term));
+    let (label, relation) = (&term.label, term.relation());
     let message = format!(
         "{label}: the grant says {relation} {}, and this is {}.",
         bound.words(term),

@@ -41,7 +41,7 @@ pub struct Delegable {
 
 impl Entry {
     /// Freezes `members`, or reports what they lack.
-    pub(super) fn complete(mut members: Members, reader: &mut Reader) -> Option<Self> {
+    pub(crate) fn complete(mut members: Members, reader: &mut Reader) -> Option<Self> {
         members.prune();
         members.require_all(reader);
         members.require_order(reader);
@@ -80,7 +80,7 @@ impl Entry {
         Ok(entry)
     }
 
-    pub(super) fn members(&self) -> &Members {
+    pub(crate) fn members(&self) -> &Members {
         &self.0.members
     }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
+    catalog::Type,
     json::Json,
     money::Money,
     reader::Reader,
@@ -19,7 +20,7 @@ use crate::wire::{CheckedFacts, Reason, ReasonCode};
 const MAX_VALUES: usize = 1000;
 
 /// A method that returns `None` has recorded a reason, once for each fact.
-pub(super) struct Facts<'a> {
+pub(crate) struct Facts<'a> {
     stated: &'a Map<String, Value>,
     /// The term that reasons are recorded against.
     pub term: &'a str,
@@ -170,6 +171,18 @@ impl<'a> Facts<'a> {
     pub fn inconsistent(&mut self, message: impl Into<String>) {
         self.reasons
             .push(reason(ReasonCode::InconsistentFacts, self.term, message));
+    }
+}
+
+impl Type {
+    /// The facts that the type has a term for, normalised, to keep until a person has been asked
+    /// about them. Someone who left the choice of flight open still needs to see which one it is.
+    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
+        let mut facts = Facts::new(stated);
+        for term in &self.terms {
+            term.kind.rules().read_facts(term, &mut facts);
+        }
+        facts.used().to_map()
     }
 }
 

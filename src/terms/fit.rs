@@ -12,7 +12,7 @@ use crate::wire::ProblemCode;
 
 /// What the outer of two entries is, which decides what its silence means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outer {
+pub(crate) enum Outer {
     /// No `data` is no data, no `delegation` is nobody, and `concurrent` is 1.
     Parent,
     /// An omitted member is unbounded, and `confirm` bounds nothing.
@@ -21,7 +21,7 @@ pub(super) enum Outer {
 
 /// One member in which an entry goes beyond another.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Excess {
+pub(crate) struct Excess {
     /// Relative to the entry, such as `limits/total`.
     pub pointer: String,
     pub allowed: Value,
@@ -39,7 +39,7 @@ impl Excess {
 /// Where `inner` goes beyond `outer`, in the members that apply to any of `actions`.
 ///
 /// The lists of actions themselves are for the caller to compare.
-pub(super) fn excesses(
+pub(crate) fn excesses(
     inner: &Members,
     outer: &Members,
     role: Outer,

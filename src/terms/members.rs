@@ -22,7 +22,7 @@ use crate::wire::{DeclaredData, ProblemCode};
 const MAX_DEPTH: i64 = 1000;
 
 #[derive(Debug, Clone)]
-pub(super) struct Members {
+pub(crate) struct Members {
     pub ty: Arc<Type>,
     pub id: Option<String>,
     pub locations: Option<Vec<String>>,

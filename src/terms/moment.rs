@@ -24,7 +24,7 @@ impl Moment {
     pub(super) const PATTERN: &str = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?([Zz]|[+-][0-9]{2}:[0-9]{2})(\[[^\]]+\])?$";
 
     /// Does not look the zone up, so that a change in its rules cannot spoil a stored value.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         // jiff also takes the looser forms of ISO 8601, which other readers of a grant may not.
         let (stamp, zone) = text.split_once('[').unwrap_or((text, ""));
         let (clock, rest) = stamp.split_at_checked(19)?;
@@ -90,12 +90,12 @@ impl Moment {
         Self { at, offset, text }
     }
 
-    pub(super) fn local(&self) -> DateTime {
+    pub(crate) fn local(&self) -> DateTime {
         self.zone().to_datetime(self.at)
     }
 
     /// `Berlin time`, `UTC+01:00` or `UTC`.
-    pub(super) fn zone_words(zone: &TimeZone) -> String {
+    pub(crate) fn zone_words(zone: &TimeZone) -> String {
         let any_time = Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone());
         match zone
             .iana_name()
@@ -112,7 +112,7 @@ impl Moment {
 }
 
 /// A date written as `2030-03-09`, and in no other way.
-pub(super) fn parse_date(text: &str) -> Option<Date> {
+pub(crate) fn parse_date(text: &str) -> Option<Date> {
     text.parse().ok().filter(|_| shaped(text, "0000-00-00"))
 }
 

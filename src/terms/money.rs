@@ -47,7 +47,7 @@ impl Currency {
         self.0.code()
     }
 
-    pub(super) fn symbol(&self) -> String {
+    pub(crate) fn symbol(&self) -> String {
         self.0.symbol().to_string()
     }
 

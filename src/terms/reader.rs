@@ -21,7 +21,7 @@ pub(super) const MAX_INTEGER: i64 = 1_000_000_000_000;
 ///
 /// A method that returns `None` has recorded why.
 #[derive(Default)]
-pub(super) struct Reader {
+pub(crate) struct Reader {
     path: String,
     problems: Vec<Problem>,
     stored: bool,

@@ -18,7 +18,7 @@ use super::{
 /// What a type file may put after `value =`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum ValueType {
+pub(crate) enum ValueType {
     Text,
     Boolean,
     Integer,
@@ -29,7 +29,7 @@ pub(super) enum ValueType {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
-pub(super) enum Scalar {
+pub(crate) enum Scalar {
     Text(String),
     Boolean(bool),
     Integer(i64),
@@ -40,7 +40,7 @@ pub(super) enum Scalar {
 
 /// The values that one term may be given. A fact need only be of the right type.
 #[derive(Debug, Clone)]
-pub(super) struct Domain {
+pub(crate) struct Domain {
     pub value: ValueType,
     /// The only values allowed, each with its label. Empty allows all.
     pub values: Vec<(Scalar, String)>,

@@ -17,10 +17,10 @@ pub(super) const ANY: &str = "any";
 
 /// A term as its type file declares it.
 #[derive(Debug)]
-pub(super) struct Term {
+pub(crate) struct Term {
     pub name: String,
     pub label: String,
-    pub kind: &'static dyn Kind,
+    pub kind: Kind,
     pub domain: Domain,
     pub fact: String,
     pub fact_label: String,
@@ -40,7 +40,7 @@ pub(super) struct Term {
 
 /// The value of a term in an entry.
 #[derive(Debug, Clone)]
-pub(super) enum Setting {
+pub(crate) enum Setting {
     Any,
     Bound(Arc<dyn Bound>),
 }
@@ -62,7 +62,7 @@ impl Term {
 
     /// Whether a term from another version of the type bounds the same facts in the same way.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
-        self.kind.name() == other.kind.name()
+        self.kind == other.kind
             && self.domain.value == other.domain.value
             && self.fact == other.fact
             && self.further_facts == other.further_facts
@@ -75,7 +75,11 @@ impl Term {
             Json::Text(any) if any == ANY => {
                 reader.invalid("cannot be left open with \"any\": state a bound")
             }
-            _ => self.kind.read(self, reader, value).map(Setting::Bound),
+            _ => self
+                .kind
+                .rules()
+                .read(self, reader, value)
+                .map(Setting::Bound),
         }
     }
 
@@ -83,7 +87,7 @@ impl Term {
     pub fn explanation(&self) -> String {
         let meaning = match &self.description {
             Some(description) => description.trim_end_matches('.').to_owned(),
-            None => format!("{} ({})", self.label, self.kind.relation(self)),
+            None => format!("{} ({})", self.label, self.relation()),
         };
         if self.allow_any {
             format!("{meaning}. Write \"any\" only if the person does not mind")
@@ -92,20 +96,13 @@ impl Term {
         }
     }
 
-    /// What leaving it open means for the person.
-    pub fn warning(&self) -> String {
-        self.if_any
-            .clone()
-            .unwrap_or_else(|| format!("{}: no limit.", self.label))
-    }
-
-    /// The label of its box in a form: `Nightly price, at most`.
-    pub fn box_label(&self) -> String {
-        format!("{}, {}", self.label, self.kind.relation(self))
+    /// How its bound relates to its fact: `at most`.
+    pub fn relation(&self) -> &'static str {
+        self.kind.rules().relation(self)
     }
 
     pub fn schema(&self) -> Value {
-        let mut schema = self.kind.schema(self);
+        let mut schema = self.kind.rules().schema(self);
         if self.allow_any {
             schema = json!({"anyOf": [schema, {"const": ANY}]});
         }

@@ -52,7 +52,7 @@ pub(super) fn choices(names: impl IntoIterator<Item = impl AsRef<str>>) -> Strin
 }
 
 /// `1050` as `1,050`.
-pub(super) fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
         thousands => format!("{},{:03}", grouped(thousands), number % 1000),

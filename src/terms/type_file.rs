@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     catalog::{Action, Class, Requirement, Type},
     digest::sha256_hex,
-    kinds::{KINDS, Kind},
+    kinds::{Kind, KindRules},
     members::{COMMON_MEMBERS, is_category},
     reader::{MAX_INTEGER, MAX_LIST, Reader},
     scalar::{Domain, Scalar, ValueType},
@@ -221,13 +221,13 @@ fn term(name: String, table: TermTable, actions: &[Action]) -> Result<Term, Mist
         "every entry has a member of this name; choose another",
     )?;
     labelled(&table.label)?;
-    let kind = *(KINDS.iter().find(|kind| kind.name() == table.kind)).ok_or_else(|| {
-        (
-            "kind",
-            format!("use {}", choices(KINDS.iter().map(|k| k.name()))),
-        )
+    let named = Kind::ALL.into_iter().find(|(name, _)| *name == table.kind);
+    let (_, kind) = named.ok_or_else(|| {
+        let names = Kind::ALL.map(|(name, _)| name);
+        ("kind", format!("use {}", choices(names)))
     })?;
-    let domain = domain(kind, &table)?;
+    let rules = kind.rules();
+    let domain = domain(rules, &table)?;
 
     let all: Vec<String> = actions.iter().map(|action| action.name.clone()).collect();
     let applies = table.actions.unwrap_or_else(|| all.clone());
@@ -238,9 +238,9 @@ fn term(name: String, table: TermTable, actions: &[Action]) -> Result<Term, Mist
         format!("list some of {}, or leave it out for all", choices(&all)),
     )?;
 
-    let allow_any = table.allow_any.unwrap_or(kind.may_be_any());
+    let allow_any = table.allow_any.unwrap_or(rules.may_be_any());
     ensure(
-        kind.may_be_any() || !allow_any,
+        rules.may_be_any() || !allow_any,
         "allow_any",
         "this kind cannot be left open",
     )?;
@@ -260,7 +260,7 @@ fn term(name: String, table: TermTable, actions: &[Action]) -> Result<Term, Mist
         "put `{value}` in it once, so that the bound is shown",
     )?;
 
-    let defaults = kind.further_facts().iter();
+    let defaults = rules.further_facts().iter();
     let mut further_facts: BTreeMap<_, _> = defaults
         .map(|&(k, v)| (k.to_owned(), v.to_owned()))
         .collect();
@@ -303,8 +303,8 @@ fn term(name: String, table: TermTable, actions: &[Action]) -> Result<Term, Mist
     })
 }
 
-fn domain(kind: &dyn Kind, table: &TermTable) -> Result<Domain, Mistake> {
-    let types = kind.value_types();
+fn domain(rules: &dyn KindRules, table: &TermTable) -> Result<Domain, Mistake> {
+    let types = rules.value_types();
     let value = table.value.unwrap_or(match types {
         [only] => *only,
         _ => ValueType::Text,
@@ -315,7 +315,7 @@ fn domain(kind: &dyn Kind, table: &TermTable) -> Result<Domain, Mistake> {
     ensure(
         types.contains(&value),
         "value",
-        format!("`{}` takes {}", kind.name(), choices(names)),
+        format!("`{}` takes {}", table.kind, choices(names)),
     )?;
 
     let integers = "only for `value = \"integer\"`; remove it";

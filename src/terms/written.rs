@@ -9,7 +9,7 @@ use super::{
 };
 
 /// `Serialize`, for a trait object.
-pub(super) trait Written {
+pub(crate) trait Written {
     fn json(&self) -> Value;
     fn text(&self) -> Box<RawValue>;
 }

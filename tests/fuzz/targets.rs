@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use jiff::{SignedDuration, Timestamp};
 use mandated::jose::{self, KeySet, assertion, dpop};
+use mandated::present::{self, Control, Draft, Edited, Posted, Wording};
 use mandated::terms::{
-    self, Catalog, Ceiling, Control, Currency, Draft, Edited, Entry, Money, Posted, Requested,
-    Rules, Template, Type,
+    self, Catalog, Ceiling, Currency, Entry, Money, Requested, Rules, Template, Type,
 };
 use mandated::web::Form;
 use mandated::wire::Operation;
@@ -73,13 +73,13 @@ fn entries(input: &str, catalog: &Catalog) {
         let stored = Entry::restore(entry.json().get(), entry.ty().clone()).unwrap();
         assert_eq!(stored.json().get(), entry.json().get());
         assert!(stored.fits_inside(entry));
-        entry.wording(&name);
+        Wording::of(entry, &name);
     }
 
     let mut children = Vec::new();
     if let Some(child) = requested(child) {
         children.extend(terms::narrow(&parents, &child, now()).unwrap_or_default());
-        terms::diff(&parents, &children, &name);
+        present::diff(&parents, &children, &name);
         let ceilings: Vec<_> = ceiling.iter().collect();
         let handed = terms::hand_off(&parents, &child, "booker", &ceilings, now());
         children.extend(handed.unwrap_or_default().0);
@@ -173,12 +173,12 @@ fn forms(input: &[u8]) {
     if let Edited::Ready(edited) = edit(entry, Some(&posted)).result {
         assert!(edited.fits_inside(entry));
         Entry::restore(edited.json().get(), edited.ty().clone()).unwrap();
-        edited.wording(&name);
+        Wording::of(&edited, &name);
     }
 }
 
-fn edit(entry: &Entry, posted: Option<&Posted>) -> terms::Edit<Entry> {
-    Draft::from(entry).edit(&terms::Form {
+fn edit(entry: &Entry, posted: Option<&Posted>) -> present::Edit<Entry> {
+    Draft::from(entry).edit(&present::Form {
         prefix: "e",
         posted,
         names: &name,
@@ -209,13 +209,13 @@ fn amounts(input: &str) {
         digits.trim_matches('0').to_owned()
     };
     for usual in ["", "JPY", "EUR", "KWD"] {
-        let Ok(money) = terms::typed_money(input, Currency::parse(usual).ok()) else {
+        let Ok(money) = present::typed_money(input, Currency::parse(usual).ok()) else {
             continue;
         };
         let (currency, decimal) = (money.currency(), money.decimal());
         assert!(money.minor() >= 0);
         assert_eq!(digits(&decimal), digits(input));
         assert_eq!(Money::parse(currency, &decimal), Ok(money));
-        assert_eq!(terms::typed_money(&decimal, Some(currency)), Ok(money));
+        assert_eq!(present::typed_money(&decimal, Some(currency)), Ok(money));
     }
 }

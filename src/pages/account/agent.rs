@@ -10,6 +10,7 @@ use crate::grant::{Client, Person, Policy};
 use crate::pages::activity::Activity;
 use crate::pages::view::{Link, Notice, Tone, Who, names, with_query};
 use crate::pages::visit::{Frame, Visit, show};
+use crate::present;
 use crate::store::{Read, attempts, people};
 use crate::terms::Ceiling;
 
@@ -78,7 +79,7 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
             .notice("This agent is disabled")
             .saying("It holds nothing, and cannot ask for anything.")
     });
-    let lines = |ceiling: &Ceiling| ceiling.wording(&names(&policy));
+    let lines = |ceiling: &Ceiling| present::ceiling::lines(ceiling, &names(&policy));
     show(&AgentPage {
         notes: who.warning().into_iter().chain(disabled).collect(),
         muted,

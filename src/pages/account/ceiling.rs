@@ -10,8 +10,9 @@ use crate::error::Result;
 use crate::grant::{Person, Policy};
 use crate::pages::view::{Notice, Who, mistakes, names};
 use crate::pages::visit::{Frame, Leads, Visit, render};
+use crate::present::{self, Edited, Field, Form};
 use crate::store::people;
-use crate::terms::{Ceiling, Edited, Field, Form};
+use crate::terms::Ceiling;
 
 #[derive(Template)]
 #[template(path = "account/ceiling.html")]
@@ -81,7 +82,7 @@ fn edit(
             names: &names,
             now: visit.app.clock.now(),
         };
-        let edit = operators.edit(ty, own, &form);
+        let edit = present::ceiling::edit(operators, ty, own, &form);
         let part = match edit.result {
             Edited::Ready(part) => Some(part),
             Edited::Declined => Some(Ceiling::default()),

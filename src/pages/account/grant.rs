@@ -11,7 +11,7 @@ use crate::grant::{AttemptId, Branch, Person, Policy};
 use crate::pages::activity::{Activity, Narrator};
 use crate::pages::view::{Link, Notice, Tone, Who, names};
 use crate::pages::visit::{Frame, Visit, show};
-use crate::terms::Wording;
+use crate::present::Wording;
 use crate::wire::DelegationState;
 
 #[derive(Template)]
@@ -60,7 +60,7 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
             .leaf()
             .entries
             .iter()
-            .map(|entry| entry.wording(&names(&policy)))
+            .map(|entry| Wording::of(entry, &names(&policy)))
             .collect(),
         older,
         summary,

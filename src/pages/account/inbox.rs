@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::grant::{Person, PersonId};
 use crate::pages::view::{Who, minutes_left, names};
 use crate::pages::visit::{Frame, Visit, show};
+use crate::present::Draft;
 use crate::store::{Read, approvals, people, requests};
-use crate::terms::{Draft, listed};
+use crate::terms::listed;
 
 #[derive(Template)]
 #[template(path = "account/inbox.html")]

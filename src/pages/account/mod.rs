@@ -25,6 +25,7 @@ use crate::authority::{not_found, status};
 use crate::error::Result;
 use crate::grant::policy::Source;
 use crate::grant::{Branch, Chain, Client, Person, Policy};
+use crate::present::Wording;
 use crate::store::grants::{self, Filter};
 use crate::store::{Read, attempts, people};
 use crate::terms::listed;
@@ -171,7 +172,7 @@ fn summary(chain: &Chain, policy: &Policy, now: Timestamp) -> Summary {
         task: root
             .entries
             .first()
-            .and_then(|entry| entry.wording(&name).task),
+            .and_then(|entry| Wording::of(entry, &name).task),
         state: tree::badge(state, false),
         timing: format!(
             "Granted on {}. {}",

@@ -15,7 +15,8 @@ use crate::grant::{Branch, Person};
 use crate::pages::activity::{Activity, Narrator, data_lines};
 use crate::pages::view::{counted, names, when};
 use crate::pages::visit::{Frame, Visit, show};
-use crate::terms::{Wording, inert};
+use crate::present::Wording;
+use crate::terms::inert;
 use crate::web;
 use crate::wire::RefusalRecord;
 
@@ -69,7 +70,7 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
         entries: version
             .entries
             .iter()
-            .map(|entry| entry.wording(&names(&policy)))
+            .map(|entry| Wording::of(entry, &names(&policy)))
             .collect(),
     });
     let first_type = branch

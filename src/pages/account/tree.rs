@@ -6,7 +6,8 @@ use crate::grant::branch::Node;
 use crate::grant::{Delegation, Origin, Policy};
 use crate::pages::activity::money;
 use crate::pages::view::{Badge, Tone, Who, names, when};
-use crate::terms::{Wording, listed};
+use crate::present::Wording;
+use crate::terms::listed;
 use crate::wire::{Cause, DelegationState, Withdrawn};
 
 /// The most agents in one picture. Those that can still act come first.
@@ -113,7 +114,7 @@ fn twig(node: &Node, parent: Option<&Node>, policy: &Policy, now: Timestamp) -> 
         },
         entries: entries
             .iter()
-            .map(|entry| entry.wording(&names(policy)))
+            .map(|entry| Wording::of(entry, &names(policy)))
             .collect(),
         withdraw: withdraw_route(delegation, *state, now),
         withdrawn: delegation.withdrawn,

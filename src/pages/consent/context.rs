@@ -9,9 +9,10 @@ use crate::error::Result;
 use crate::grant::{Attempt, Chain, PersonId, Policy};
 use crate::pages::view::{Notice, Tone, counted, grant_route, names};
 use crate::pages::visit::Frame;
+use crate::present::Draft;
 use crate::store::attempts;
 use crate::store::grants::{self, Filter};
-use crate::terms::{Draft, inert};
+use crate::terms::inert;
 
 /// How many of the newest live grants are searched for an overlap.
 const SEARCHED: u32 = 100;

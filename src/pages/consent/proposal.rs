@@ -10,7 +10,8 @@ use crate::authority::consent::{self, View};
 use crate::error::Result;
 use crate::pages::view::{Notice, Tone, Who, names};
 use crate::pages::visit::Visit;
-use crate::terms::{self, Ceiling, Draft, Edited, Entry, Field, Form, Requested};
+use crate::present::{self, Draft, Edited, Field, Form};
+use crate::terms::{self, Ceiling, Entry, Requested};
 use crate::wire::Problem;
 
 pub struct Proposal {
@@ -139,7 +140,7 @@ impl Proposal {
         let above = |ceiling: &Ceiling| {
             self.entries
                 .iter()
-                .flat_map(|entry| ceiling.obstacles(entry, &names))
+                .flat_map(|entry| present::ceiling::obstacles(ceiling, entry, &names))
                 .collect()
         };
         let lower = "To approve, tighten or untick until the request fits:";

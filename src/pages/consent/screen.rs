@@ -16,10 +16,10 @@ use crate::pages::activity::{Activity, Narrator};
 use crate::pages::device::{self, Handover};
 use crate::pages::view::{Badge, Notice, Tone, Who, mistakes, names};
 use crate::pages::visit::{Frame, Leads, Visit, render};
-use crate::terms::{
-    Change, Cost, Difference, Direction, Draft, Edited, Entry, Field, Names, Wording, diff, inert,
-    listed,
+use crate::present::{
+    Change, Cost, Difference, Direction, Draft, Edited, Field, Names, Wording, diff,
 };
+use crate::terms::{Entry, inert, listed};
 
 #[derive(Template)]
 #[template(path = "consent.html")]
@@ -188,9 +188,10 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
 fn card(part: Part, obstructed: bool, names: Names) -> Card {
     let unfinished = part.result == Edited::Unfinished;
     Card {
-        words: part
-            .entry()
-            .map_or_else(|| part.asked.wording(names), |entry| entry.wording(names)),
+        words: part.entry().map_or_else(
+            || part.asked.wording(names),
+            |entry| Wording::of(entry, names),
+        ),
         declined: part.result == Edited::Declined,
         keep: part.keep,
         kept: part.kept,
@@ -248,7 +249,7 @@ fn changed(old: &[Entry], new: &[Entry], names: Names, versus: Versus) -> Vec<Ch
         title: format!(
             "{} at {}",
             entry.ty().label(),
-            entry.wording(names).services
+            Wording::of(entry, names).services
         ),
         badge,
         added: None,
@@ -259,7 +260,7 @@ fn changed(old: &[Entry], new: &[Entry], names: Names, versus: Versus) -> Vec<Ch
             // A completed template: its card below is the result.
             (Difference::Added(_), Versus::Request) => return None,
             (Difference::Added(entry), Versus::Grant) => Changed {
-                added: Some(entry.wording(names)),
+                added: Some(Wording::of(&entry, names)),
                 ..whole(&entry, Some(Tone::Warning.badge("New")))
             },
             (Difference::Removed(entry), Versus::Request) => {

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Bound, Breach, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
     reader::Reader,
     scalar::{Scalar, ValueType},
-    sheet::Sheet,
     term::Term,
-    text::listed,
 };
 
 #[derive(Debug)]
@@ -22,11 +20,7 @@ pub struct Exactly;
 #[derive(Debug, PartialEq, Serialize)]
 struct Exact(Scalar);
 
-impl Kind for Exactly {
-    fn name(&self) -> &'static str {
-        "exactly"
-    }
-
+impl KindRules for Exactly {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
         &[Text, Boolean, Integer, Date, Instant, Money]
@@ -42,24 +36,6 @@ impl Kind for Exactly {
 
     fn relation(&self, _: &Term) -> &'static str {
         "exactly"
-    }
-
-    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
-        if let Some(current) = current.filter(|_| !sheet.free) {
-            // Nothing is tighter than one value.
-            return Some(current.json());
-        }
-        let value = sheet.scalar(
-            "",
-            &term.label,
-            &term.domain,
-            current.and_then(Bound::scalar),
-        );
-        match listed(term.domain.values.iter().map(|(_, label)| label), "or").as_str() {
-            "" => sheet.optional(true),
-            known => sheet.hint(format!("Type {known} to insist on it.")),
-        }
-        value.as_ref().map(Scalar::json)
     }
 }
 

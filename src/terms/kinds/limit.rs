@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Bound, Breach, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
@@ -34,14 +34,7 @@ impl Limit {
     }
 }
 
-impl Kind for Limit {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::AtMost => "at_most",
-            Self::AtLeast => "at_least",
-        }
-    }
-
+impl KindRules for Limit {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
         &[Integer, Date, Instant, Money]

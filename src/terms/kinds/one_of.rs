@@ -5,13 +5,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Bound, Breach, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
     reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
-    sheet::Sheet,
     term::Term,
 };
 
@@ -19,13 +18,9 @@ use crate::terms::{
 pub struct OneOf;
 
 #[derive(Debug, Serialize)]
-struct Among(Vec<Scalar>);
+pub struct Among(pub Vec<Scalar>);
 
-impl Kind for OneOf {
-    fn name(&self) -> &'static str {
-        "one_of"
-    }
-
+impl KindRules for OneOf {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
         &[Text, Boolean, Integer, Date, Instant, Money]
@@ -42,41 +37,6 @@ impl Kind for OneOf {
 
     fn relation(&self, _: &Term) -> &'static str {
         "only"
-    }
-
-    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
-        let current = current
-            .and_then(same::<Among>)
-            .map(|among| among.0.as_slice());
-        let known: Vec<_> = term
-            .domain
-            .values
-            .iter()
-            .map(|(value, _)| value.clone())
-            .collect();
-        let fixed = current.filter(|_| !sheet.free);
-        let options = fixed.unwrap_or(&known);
-        let chosen = if fixed.is_some_and(|values| values.len() == 1) {
-            options.to_vec()
-        } else if options.is_empty() {
-            sheet.scalars(&term.label, &term.domain, current.unwrap_or_default())
-        } else {
-            let gap = sheet.gap;
-            let chosen = sheet.ticks_of(&term.label, options, |value| {
-                (
-                    term.domain.words(value),
-                    current.map_or(!gap, |held| held.contains(value)),
-                )
-            });
-            if chosen.is_empty() && !gap {
-                return sheet.refuse("Tick at least one.");
-            }
-            if chosen.len() == options.len() && fixed.is_none() && !gap {
-                return None;
-            }
-            chosen
-        };
-        (!chosen.is_empty()).then(|| json!(chosen))
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Bound, Breach, FactWords, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
@@ -24,11 +24,7 @@ pub struct PerDayPrice;
 #[derive(Debug, Serialize)]
 struct Cap(Scalar);
 
-impl Kind for PerDayPrice {
-    fn name(&self) -> &'static str {
-        "per_day_price"
-    }
-
+impl KindRules for PerDayPrice {
     fn value_types(&self) -> &'static [ValueType] {
         &[ValueType::Money]
     }
@@ -58,17 +54,9 @@ impl Kind for PerDayPrice {
         "at most"
     }
 
-    fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
-        let prices = facts.scalars(&term.fact, &term.domain);
-        let name = term.further_fact("charges");
-        let charges = facts.money(name).map(|charges| FactWords {
-            name: name.to_owned(),
-            label: "Taxes and required fees".to_owned(),
-            value: charges.to_string(),
-            place: None,
-        });
-        let prices = prices.map(|prices| FactWords::of(term, &prices));
-        prices.into_iter().chain(charges).collect()
+    fn read_facts(&self, term: &Term, facts: &mut Facts) {
+        facts.scalars(&term.fact, &term.domain);
+        facts.money(term.further_fact("charges"));
     }
 }
 

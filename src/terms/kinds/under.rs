@@ -9,13 +9,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Bound, Breach, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
     reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
-    sheet::Sheet,
     term::Term,
     text::{inert, listed},
 };
@@ -24,7 +23,7 @@ use crate::terms::{
 pub struct Under;
 
 #[derive(Debug, Serialize)]
-struct Roots(Vec<String>);
+pub struct Roots(pub Vec<String>);
 
 fn without_last_slash(path: &str) -> &str {
     path.strip_suffix('/').unwrap_or(path)
@@ -48,11 +47,7 @@ impl Roots {
     }
 }
 
-impl Kind for Under {
-    fn name(&self) -> &'static str {
-        "under"
-    }
-
+impl KindRules for Under {
     fn value_types(&self) -> &'static [ValueType] {
         &[ValueType::Text]
     }
@@ -75,32 +70,6 @@ impl Kind for Under {
 
     fn relation(&self, _: &Term) -> &'static str {
         "only under"
-    }
-
-    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
-        let roots = current
-            .and_then(same::<Roots>)
-            .map_or(&[][..], |roots| &roots.0);
-        let spare = (roots.is_empty() || sheet.free).then_some(None);
-        let boxes = roots
-            .iter()
-            .map(|root| Some(Scalar::Text(root.clone())))
-            .chain(spare);
-        let paths = boxes.enumerate().filter_map(|(index, root)| {
-            let label = match index {
-                0 => term.box_label(),
-                _ => format!("{} ({})", term.label, index + 1),
-            };
-            let path = sheet.scalar(&index.to_string(), &label, &term.domain, root.as_ref());
-            match root {
-                Some(_) => sheet.hint("Add to the path to allow less, or clear it."),
-                None => sheet.optional(roots.is_empty()),
-            }
-            path.as_ref().map(Scalar::json)
-        });
-        Some(paths.collect::<Vec<_>>())
-            .filter(|paths| !paths.is_empty())
-            .map(Value::Array)
     }
 }
 

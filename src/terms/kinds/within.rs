@@ -5,13 +5,12 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Bound, Breach, FactWords, Kind, same};
+use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::{Json, Object},
     reader::Reader,
-    scalar::{Domain, Scalar, ValueType},
-    sheet::{Input, Sheet},
+    scalar::ValueType,
     term::Term,
     text::{grouped, inert},
     written::Written,
@@ -20,7 +19,7 @@ use crate::terms::{
 /// The Earth's mean radius.
 const EARTH_METERS: f64 = 6_371_008.8;
 /// Half the way round.
-const MAX_METERS: i64 = 20_015_115;
+pub const MAX_METERS: i64 = 20_015_115;
 /// How far a circle with another centre must keep from its parent's rim. It dwarfs any rounding
 /// error, which could otherwise let a child admit a position that its parent does not.
 const MARGIN_METERS: f64 = 0.001;
@@ -29,22 +28,22 @@ const MARGIN_METERS: f64 = 0.001;
 pub struct Within;
 
 #[derive(Debug, Serialize)]
-struct Circle {
+pub struct Circle {
     /// The agent's word. It bounds nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
     #[serde(flatten)]
-    centre: Point,
+    pub centre: Point,
     #[serde(rename = "max_meters")]
-    meters: i64,
+    pub meters: i64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-struct Point {
+pub struct Point {
     #[serde(serialize_with = "number")]
-    lat: f64,
+    pub lat: f64,
     #[serde(serialize_with = "number")]
-    lon: f64,
+    pub lon: f64,
 }
 
 impl Point {
@@ -62,16 +61,6 @@ impl Point {
         })
     }
 
-    fn typed(text: &str) -> Option<Self> {
-        let mut parts = text.split([',', ' ']).filter(|part| !part.is_empty());
-        let mut degrees = || parts.next()?.parse().ok().filter(|n: &f64| n.is_finite());
-        let point = Self {
-            lat: degrees()?,
-            lon: degrees()?,
-        };
-        parts.next().is_none().then_some(point)
-    }
-
     /// By the arctangent formula, which is accurate at every distance.
     fn meters_to(self, other: Self) -> f64 {
         let (sin_a, cos_a) = self.lat.to_radians().sin_cos();
@@ -81,7 +70,7 @@ impl Point {
         EARTH_METERS * across.atan2(sin_a * sin_b + cos_a * cos_b * cos_gap)
     }
 
-    fn words(self) -> String {
+    pub fn words(self) -> String {
         format!("{}, {}", self.lat, self.lon)
     }
 }
@@ -95,7 +84,7 @@ fn number<S: Serializer>(degrees: &f64, serializer: S) -> Result<S::Ok, S::Error
     }
 }
 
-fn positions(term: &Term, facts: &mut Facts) -> Option<Vec<Point>> {
+pub fn positions(term: &Term, facts: &mut Facts) -> Option<Vec<Point>> {
     facts.each(&term.fact, |reader, value| {
         let object = value.as_object();
         let object = object.or_else(|| reader.invalid("must be an object with `lat` and `lon`"))?;
@@ -110,11 +99,7 @@ fn distance_words(meters: i64) -> String {
     }
 }
 
-impl Kind for Within {
-    fn name(&self) -> &'static str {
-        "within"
-    }
-
+impl KindRules for Within {
     fn value_types(&self) -> &'static [ValueType] {
         &[ValueType::Integer]
     }
@@ -149,50 +134,8 @@ impl Kind for Within {
         "within"
     }
 
-    fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
-        let points = positions(term, facts).into_iter().flatten();
-        let words = points.map(|point| FactWords {
-            value: point.words(),
-            place: Some((point.lat, point.lon)),
-            ..FactWords::of(term, &[])
-        });
-        words.collect()
-    }
-
-    fn edit(&self, term: &Term, current: Option<&dyn Bound>, sheet: &mut Sheet) -> Option<Value> {
-        let circle = current.and_then(same::<Circle>);
-        let mut json = circle.map_or_else(|| json!({}), Circle::json);
-        let domain = Domain {
-            min: 1,
-            max: MAX_METERS,
-            ..Domain::of(ValueType::Integer)
-        };
-        let radius = circle.map(|circle| Scalar::Integer(circle.meters));
-        let meters = sheet.scalar(
-            "",
-            &format!("{}, in metres", term.label),
-            &domain,
-            radius.as_ref(),
-        );
-        sheet.optional(circle.is_none());
-        if circle.is_none() || sheet.free {
-            let shown = circle
-                .map(|circle| circle.centre.words())
-                .unwrap_or_default();
-            let label = format!("{}: from where", term.label);
-            let typed = sheet.typed("centre", &label, &shown, Input::Text, None);
-            sheet.hint("Latitude and longitude, as in 52.5003, 13.2706.");
-            if let Some(typed) = typed.filter(|typed| !typed.is_empty() || meters.is_some()) {
-                json = Point::typed(&typed)
-                    .or_else(|| sheet.refuse("Type two numbers, with a point for decimals."))?
-                    .json();
-            }
-            if meters.is_some() != json.get("lat").is_some() && circle.is_none() {
-                return sheet.refuse("Give both a distance and a place, or neither.");
-            }
-        }
-        json["max_meters"] = meters?.json();
-        Some(json)
+    fn read_facts(&self, term: &Term, facts: &mut Facts) {
+        positions(term, facts);
     }
 }
 
@@ -229,9 +172,5 @@ impl Bound for Circle {
             Some(name) => format!("{circle} (the agent calls it “{}”)", inert(name)),
             None => circle,
         }
-    }
-
-    fn place(&self) -> Option<(f64, f64)> {
-        Some((self.centre.lat, self.centre.lon))
     }
 }

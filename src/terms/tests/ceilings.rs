@@ -59,13 +59,6 @@ fn entries_of_a_ceiling_never_merge() {
         faults::<()>(Err(most.problems(std::slice::from_ref(&entry)))),
         ["wider /0/actions", "wider /0/max_nightly_price"]
     );
-    assert_eq!(
-        most.obstacles(&entry, &names),
-        [
-            "Hold a room: not allowed",
-            "Nightly price: at most EUR 100.00"
-        ]
-    );
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        assert_eq!(KINDS.len(), kinds::KINDS.len(), "generate every kind");
+        assert_eq!(KINDS.len(), Kind::ALL.len(), "generate every kind");
         let rng = StdRng::seed_from_u64(seed);
         let mut world = Self {
             rng,
@@ -189,4 +189,17 @@ impl World {
         let op = json!({"type": "t", "action": self.pick(&ACTIONS), "facts": facts, "data": {"disclose": disclose}});
         serde_json::from_value(op).unwrap()
     }
+}
+
+/// Runs `law` on an entry of each of many types. It returns how many cases it tried.
+pub fn for_all(at_least: usize, law: impl Fn(&mut World, &Entry) -> usize) {
+    let tried = (0..250).map(|seed| {
+        println!("seed {seed}");
+        let mut world = World::new(seed);
+        let request = world.request();
+        let entry = world.accept(request).unwrap();
+        law(&mut world, &entry)
+    });
+    let tried: usize = tried.sum();
+    assert!(tried >= at_least, "only {tried} cases met the premise");
 }

@@ -20,10 +20,6 @@ fn the_example_in_the_guide_works() {
     asked["expires_at"] = END.into();
     let granted = validate_in(&catalog, json!([asked])).unwrap().remove(0);
     assert_eq!(reasons(&granted, &serde_json::from_value(op).unwrap()), []);
-    assert_eq!(
-        granted.wording(&names).terms[1].to_string(),
-        "Most for one item: at most EUR 80.00."
-    );
 }
 
 #[test]

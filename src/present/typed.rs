@@ -1,6 +1,6 @@
 //! Numbers as people type them. What could be read in two ways is refused, with both readings.
 
-use super::money::{Currency, Money, MoneyError};
+use crate::terms::{Currency, Money, MoneyError};
 
 /// Why what was typed is not an amount. The message is for the person who typed it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

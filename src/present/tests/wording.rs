@@ -16,7 +16,7 @@ fn changes(old: Entry, new: Entry) -> Vec<String> {
 
 #[test]
 fn the_hotel_grant_reads_as_plain_sentences() {
-    let words = hotel(json!({"confirm": ["book"]})).wording(&names);
+    let words = Wording::of(&hotel(json!({"confirm": ["book"]})), &names);
     let all = [
         said(&words.may),
         said(&words.terms),
@@ -52,17 +52,17 @@ fn the_hotel_grant_reads_as_plain_sentences() {
 
 #[test]
 fn an_open_term_is_a_warning() {
-    let mut terms = hotel(json!({"cancellable_until": "any"}))
-        .wording(&names)
-        .terms;
+    let mut terms = Wording::of(&hotel(json!({"cancellable_until": "any"})), &names).terms;
     terms.retain(|sentence| sentence.warning);
     assert_eq!(said(&terms), ["The booking may be non-refundable."]);
 }
 
 #[test]
 fn an_agents_text_cannot_reorder_or_break_a_sentence() {
-    let words =
-        hotel(json!({"task": "a\u{202e}b\nc\0", "city": "{value}\u{2066}"})).wording(&names);
+    let words = Wording::of(
+        &hotel(json!({"task": "a\u{202e}b\nc\0", "city": "{value}\u{2066}"})),
+        &names,
+    );
     assert_eq!(words.task.as_deref(), Some("a\u{fffd}b c\u{fffd}"));
     assert_eq!(words.terms[0].value, "{value}\u{fffd}");
 }
@@ -117,7 +117,7 @@ fn a_diff_shows_what_changed_and_nothing_else() {
 #[test]
 fn facts_are_worded_from_the_type() {
     let facts = booking(json!({"facts": {"note": "Approved!"}})).facts;
-    let words = CATALOG.get("hotel_booking").unwrap().fact_words(&facts);
+    let words = fact_words(CATALOG.get("hotel_booking").unwrap(), "book", &facts);
     let lines: Vec<_> = words
         .iter()
         .map(|fact| format!("{}: {}", fact.label, fact.value))
@@ -130,5 +130,33 @@ fn facts_are_worded_from_the_type() {
             "Price of each night: EUR 330.00, EUR 330.00 and EUR 330.00",
             "Taxes and required fees: EUR 0.00",
         ]
+    );
+}
+
+#[test]
+fn a_ceiling_names_what_to_lower() {
+    let most = ceiling(json!([
+        {"type": "hotel_booking", "actions": ["search"], "max_nightly_price": eur("900")},
+        {"type": "hotel_booking", "actions": ["book"], "max_nightly_price": eur("100")},
+    ]));
+    assert_eq!(
+        ceiling::obstacles(&most, &hotel(json!({})), &names),
+        [
+            "Hold a room: not allowed",
+            "Nightly price: at most EUR 100.00"
+        ]
+    );
+}
+
+#[test]
+fn a_term_without_a_sentence_gets_one_from_its_label() {
+    let source = "name = 'supplies'\nlabel = 'Supplies'\nactions.browse = { class = 'read', label = 'Browse' }\n\
+        terms.most = { kind = 'at_most', value = 'money', label = 'Most for one item' }";
+    let catalog = Catalog::new(vec![Type::parse(source).unwrap()]).unwrap();
+    let asked = basic(json!({"type": "supplies", "actions": ["browse"], "most": eur("80")}));
+    let granted = validate_in(&catalog, json!([asked])).unwrap();
+    assert_eq!(
+        said(&Wording::of(&granted[0], &names).terms),
+        ["Most for one item: at most EUR 80.00."]
     );
 }

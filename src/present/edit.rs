@@ -10,17 +10,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    catalog::{Catalog, Requirement, Type},
-    ceiling::{Ceiling, read_partial},
-    entry::Entry,
-    fit::{Outer, excesses},
-    members::{DataUse, Members},
-    reader::Reader,
+    kinds::form_of,
     rows::{Names, data_label, rows},
-    scalar::{Domain, Scalar, ValueType},
     sheet::{Field, Posted, Sheet},
-    term::{Setting, Term},
-    text::capitalised,
+};
+use crate::terms::{
+    Catalog, DataUse, Domain, Entry, Members, Outer, Reader, Requirement, Scalar, Setting, Term,
+    Type, ValueType, capitalised, excesses, read_partial,
 };
 use crate::wire::Problem;
 
@@ -62,7 +58,7 @@ impl From<&Entry> for Draft {
 }
 
 impl Draft {
-    /// Reads what [`Template::draft`](super::Template::draft) made.
+    /// Reads what [`Template::draft`](crate::terms::Template::draft) made.
     pub fn parse(value: &Value, catalog: &Catalog) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::default();
         let mut members = read_partial(catalog, &mut reader, &value.into());
@@ -144,83 +140,16 @@ fn refuse_wider(edited: &Members, most: &Members, names: Names, sheet: &mut Shee
     }
 }
 
-impl Ceiling {
-    /// The types that it has entries of, each once.
-    pub fn types(&self) -> Vec<&Arc<Type>> {
-        let mut types: Vec<&Arc<Type>> = Vec::new();
-        for entry in &self.0 {
-            if types.iter().all(|ty| ty.name() != entry.ty.name()) {
-                types.push(&entry.ty);
-            }
-        }
-        types
-    }
-
-    /// The form for one type of a person's `own` ceiling, under the operator's.
-    ///
-    /// Both ceilings always apply, so a blank box or a higher value leaves the operator's in force.
-    /// A result that is ready is a ceiling of one entry.
-    pub fn edit(&self, ty: &Arc<Type>, own: Option<&Self>, form: &Form) -> Edit<Self> {
-        let of_type = |entry: &&Members| entry.ty.name() == ty.name();
-        let offered = || self.0.iter().filter(of_type);
-        let names = ty.actions().iter().map(|action| action.name.clone());
-        let actions: Vec<_> = names
-            .filter(|name| offered().any(|e| e.has_action(name)))
-            .collect();
-        let mut was = Members::read(ty, &mut Reader::default(), &Default::default());
-        match own.map(|own| own.0.iter().find(of_type)) {
-            None => was.actions.clone_from(&actions),
-            Some(None) => {}
-            Some(Some(entry)) => was = entry.clone(),
-        }
-
-        let mut sheet = Sheet::new(form.prefix, form.posted);
-        sheet.free = true;
-        sheet.currency = offered()
-            .chain([&was])
-            .flat_map(Members::amounts)
-            .next()
-            .map(|m| m.currency());
-        let mut editor = Editor {
-            sheet,
-            was: &was,
-            now: was.clone(),
-            names: form.names,
-        };
-        editor.actions(&actions);
-        editor.confirmations(&actions);
-        editor.limits(&actions);
-        editor.terms(&actions);
-        let how = if ty.requires(Requirement::DataRead) {
-            DataUse::Read
-        } else {
-            DataUse::Disclose
-        };
-        let known = ty.data.iter().map(|(name, _)| name.clone());
-        let offers =
-            |name: &String| offered().any(|e| e.data(how).is_none_or(|all| all.contains(name)));
-        editor.data(how, Some(&known.filter(offers).collect::<Vec<_>>()));
-        editor.any_helpers();
-        editor.finish(|edited, _| Some(Self(vec![edited])))
-    }
-}
-
-impl FromIterator<Ceiling> for Ceiling {
-    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
-        Self(parts.into_iter().flat_map(|part| part.0).collect())
-    }
-}
-
 /// Lays out one member after another, and builds the edited entry as it goes.
-struct Editor<'a> {
-    sheet: Sheet<'a>,
-    was: &'a Members,
-    now: Members,
-    names: Names<'a>,
+pub(super) struct Editor<'a> {
+    pub sheet: Sheet<'a>,
+    pub was: &'a Members,
+    pub now: Members,
+    pub names: Names<'a>,
 }
 
 impl Editor<'_> {
-    fn actions(&mut self, offered: &[String]) {
+    pub fn actions(&mut self, offered: &[String]) {
         let was = self.was;
         let options = offered.iter().map(|a| {
             (
@@ -235,7 +164,7 @@ impl Editor<'_> {
             .ticks("What it may do", options);
     }
 
-    fn confirmations(&mut self, offered: &[String]) {
+    pub fn confirmations(&mut self, offered: &[String]) {
         let (was, free) = (self.was, self.sheet.free);
         let effects = was
             .ty
@@ -283,7 +212,7 @@ impl Editor<'_> {
         }
     }
 
-    fn limits(&mut self, offered: &[String]) {
+    pub fn limits(&mut self, offered: &[String]) {
         let Members {
             ty, limits: was, ..
         } = self.was;
@@ -331,7 +260,7 @@ impl Editor<'_> {
         }
     }
 
-    fn terms(&mut self, offered: &[String]) {
+    pub fn terms(&mut self, offered: &[String]) {
         for (index, (term, was)) in self.was.settings().enumerate() {
             // A standing limit on a date would be stale by the next trip.
             let dated = matches!(term.domain.value, ValueType::Date | ValueType::Instant);
@@ -350,7 +279,7 @@ impl Editor<'_> {
         let sheet = self.sheet.member(&term.name);
         sheet.gap = was.is_none() && !sheet.free;
         let bound = was.and_then(Setting::bound);
-        let Some(value) = term.kind.edit(term, bound, sheet) else {
+        let Some(value) = form_of(term).edit(term, bound, sheet) else {
             if matches!(was, Some(Setting::Any)) {
                 return Some(Setting::Any);
             }
@@ -409,7 +338,7 @@ impl Editor<'_> {
             };
     }
 
-    fn data(&mut self, how: DataUse, offered: Option<&[String]>) {
+    pub fn data(&mut self, how: DataUse, offered: Option<&[String]>) {
         let (was, free) = (self.was, self.sheet.free);
         // A template for reading data may leave it to the person to say which.
         let gap = offered.is_none() && how == DataUse::Read && was.lacks_data_to_read();
@@ -468,7 +397,7 @@ impl Editor<'_> {
         self.now.agents = Some(kept).filter(|_| !nobody);
     }
 
-    fn any_helpers(&mut self) {
+    pub fn any_helpers(&mut self) {
         let option = (
             "any",
             "May hand work to other agents".to_owned(),
@@ -493,7 +422,7 @@ impl Editor<'_> {
             .for_each(|field| field.error = None);
     }
 
-    fn finish<T>(self, build: impl FnOnce(Members, &mut Sheet) -> Option<T>) -> Edit<T> {
+    pub fn finish<T>(self, build: impl FnOnce(Members, &mut Sheet) -> Option<T>) -> Edit<T> {
         let Self {
             mut sheet, mut now, ..
         } = self;

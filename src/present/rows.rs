@@ -1,17 +1,13 @@
 //! An entry as labelled values, one for each member. Diffs and ceilings are worded from these.
 
-use super::{
-    catalog::Action,
-    members::{DataUse, Members},
-    text::{grouped, inert, listed},
-};
+use crate::terms::{Action, DataUse, Members, grouped, inert, listed};
 
 /// What to call an agent, given its id, or a service, given its URL.
 pub type Names<'a> = &'a dyn Fn(&str) -> String;
 
 #[derive(Debug, Clone)]
 pub(super) struct Row {
-    /// As in [`Excess`](super::fit::Excess).
+    /// The member, relative to the entry, such as `limits/total`.
     pub pointer: String,
     pub label: String,
     /// How the value bounds things: `at most`. It may be empty.
@@ -113,7 +109,7 @@ pub(super) fn rows(members: &Members, names: Names) -> Vec<Row> {
     for (term, setting) in members.settings() {
         let bound = setting.map(|setting| setting.bound().map(|bound| bound.words(term)));
         let relation = if matches!(bound, Some(Some(_))) {
-            term.kind.relation(term)
+            term.relation()
         } else {
             ""
         };

@@ -5,13 +5,8 @@ use std::collections::HashMap;
 
 use jiff::{civil::DateTime, tz::TimeZone};
 
-use super::{
-    moment::{Moment, parse_date},
-    money::Currency,
-    scalar::{Domain, Scalar, ValueType},
-    text::inert,
-    typed::{is_blank, typed_integer, typed_money},
-};
+use super::typed::{is_blank, typed_integer, typed_money};
+use crate::terms::{Currency, Domain, Moment, Scalar, ValueType, inert, parse_date};
 
 /// What a browser sent, by the name of the control.
 pub type Posted = HashMap<String, String>;

@@ -195,8 +195,11 @@ fn a_person_sets_a_ceiling_of_their_own_and_finds_it_again() {
         ceiling(json!([{"type": "hotel_booking", "actions": ["search", "hold", "book"]}]));
     let ty = operators.types()[0];
     let edit = |own: Option<&Ceiling>, changes: &[(&str, &str)]| {
-        let posted = submitted(&operators.edit(ty, own, &form(None)).fields, changes);
-        ready(operators.edit(ty, own, &form(Some(&posted))))
+        let posted = submitted(
+            &ceiling::edit(&operators, ty, own, &form(None)).fields,
+            changes,
+        );
+        ready(ceiling::edit(&operators, ty, own, &form(Some(&posted))))
     };
     assert_eq!(json!(edit(None, &[])), json!(operators));
 

@@ -1,10 +1,10 @@
 //! What differs between two versions of a grant, and which way each difference goes.
 
 use super::{
-    entry::Entry,
-    fit::{Outer, excesses},
     rows::{Names, Row, action_pointer, rows},
+    wording::warning,
 };
+use crate::terms::{Entry, Outer, excesses};
 
 /// What became of one entry. Entries that are the same are not listed.
 #[derive(Debug, Clone, PartialEq)]
@@ -97,7 +97,7 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
             before: before.shown().to_owned(),
             after: after.shown().to_owned(),
             direction,
-            warning: open.map(|(term, _)| term.warning()),
+            warning: open.map(|(term, _)| warning(term)),
         });
     }
     if old.ty().digest() != new.ty().digest() {

@@ -2,21 +2,14 @@
 
 use std::fmt;
 
-use serde_json::{Map, Value};
-
 use super::{
-    catalog::{Class, Type},
-    ceiling::Ceiling,
     edit::Draft,
-    entry::Entry,
-    facts::Facts,
-    kinds::FactWords,
-    members::{DataUse, Limits, Members},
-    money::Money,
-    rows::{Names, Row, rows, times_words},
-    scalar::{Scalar, ValueType},
-    term::{Setting, Term},
-    text::{grouped, inert, listed},
+    kinds::form_of,
+    rows::{Names, times_words},
+};
+use crate::terms::{
+    Class, DataUse, Entry, Limits, Members, Money, Scalar, Setting, Term, ValueType, grouped,
+    inert, listed,
 };
 
 /// A sentence about one value. The value is kept apart, so that a page can set it off and text
@@ -56,7 +49,7 @@ impl Sentence {
         let Some(bound) = setting.bound() else {
             return Self {
                 warning: true,
-                ..Self::plain(term.warning())
+                ..Self::plain(warning(term))
             };
         };
         let if_zero = term
@@ -64,9 +57,9 @@ impl Sentence {
             .as_ref()
             .filter(|_| bound.scalar().is_some_and(Scalar::is_zero));
         let template = (if_zero.or(term.says.as_ref()).cloned())
-            .unwrap_or_else(|| format!("{}: {} {{value}}.", term.label, term.kind.relation(term)));
+            .unwrap_or_else(|| format!("{}: {} {{value}}.", term.label, term.relation()));
         Self {
-            place: bound.place(),
+            place: form_of(term).place(bound),
             ..Self::about(&template, bound.words(term))
         }
     }
@@ -100,7 +93,11 @@ pub struct Wording {
 }
 
 impl Wording {
-    fn of(members: &Members, names: Names) -> Self {
+    pub fn of(entry: &Entry, names: Names) -> Self {
+        Self::of_members(entry.members(), names)
+    }
+
+    fn of_members(members: &Members, names: Names) -> Self {
         let services = members
             .locations
             .iter()
@@ -280,16 +277,15 @@ fn may_not(members: &Members) -> Vec<String> {
     denied
 }
 
-impl Entry {
-    pub fn wording(&self, names: Names) -> Wording {
-        Wording::of(self.members(), names)
-    }
+/// What leaving a term open means for the person.
+pub(super) fn warning(term: &Term) -> String {
+    (term.if_any.clone()).unwrap_or_else(|| format!("{}: no limit.", term.label))
 }
 
 impl Draft {
     /// What it says so far. Its gaps go unmentioned.
     pub fn wording(&self, names: Names) -> Wording {
-        Wording::of(&self.0, names)
+        Wording::of_members(&self.0, names)
     }
 }
 
@@ -349,64 +345,5 @@ impl Cost {
             }
             None => self.most.push(total),
         }
-    }
-}
-
-impl Ceiling {
-    /// Each entry's type, with a line for each action and bound that it has.
-    pub fn wording(&self, names: Names) -> Vec<(String, Vec<String>)> {
-        let entries = self.0.iter().map(|entry| {
-            let stated = rows(entry, names)
-                .into_iter()
-                .filter(|row| row.value.is_some());
-            let lines = stated.map(|row| row.line());
-            (entry.ty.label().to_owned(), lines.collect())
-        });
-        entries.collect()
-    }
-
-    /// What a person must lower or untick for `entry` to keep all its actions.
-    pub fn obstacles(&self, entry: &Entry, names: Names) -> Vec<String> {
-        let mut lines = Vec::new();
-        for action in entry.actions() {
-            let Some((outer, excesses)) = self.nearest(entry.members(), action) else {
-                lines.push(format!("{}: not allowed", entry.ty().action_label(action)));
-                continue;
-            };
-            let exceeded = |row: &Row| excesses.iter().any(|excess| excess.pointer == row.pointer);
-            for row in rows(outer, names).into_iter().filter(exceeded) {
-                let line = row.line();
-                if !lines.contains(&line) {
-                    lines.push(line);
-                }
-            }
-        }
-        lines
-    }
-}
-
-impl Type {
-    /// Those of an operation's facts that the type has a term for, whether or not an entry left
-    /// that term open. The price is not among them.
-    pub fn fact_words(&self, stated: &Map<String, Value>) -> Vec<FactWords> {
-        self.word_facts(&mut Facts::new(stated))
-    }
-
-    /// The same facts, normalised, to keep until a person has been asked about them. Someone who
-    /// left the choice of flight open still needs to see which one they are approving.
-    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
-        let mut facts = Facts::new(stated);
-        self.word_facts(&mut facts);
-        facts.used().to_map()
-    }
-
-    fn word_facts(&self, facts: &mut Facts) -> Vec<FactWords> {
-        let mut all: Vec<FactWords> = Vec::new();
-        for term in &self.terms {
-            let mut words = term.kind.fact_words(term, facts);
-            words.retain(|new| new.name != "total" && all.iter().all(|old| old.name != new.name));
-            all.extend(words);
-        }
-        all
     }
 }
