@@ -8,12 +8,12 @@
 #   database = "sqlite:///var/lib/mandated/mandated.db"
 #   key_file = "/var/lib/mandated/mandated.key"
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo install --locked --path . --root /usr/local
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 # The roots verify a remote PostgreSQL, an identity provider and a webhook receiver.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates \
