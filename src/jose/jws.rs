@@ -1,7 +1,5 @@
-//! Verifying a compact JWS. josekit handles the format and aws-lc-rs the mathematics.
+//! Verifying a compact JWS (RFC 7515 §5.2), for the server and its clients alike.
 
-use josekit::JoseError;
-use josekit::jws::{self, JwsAlgorithm, JwsVerifier};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -39,7 +37,10 @@ pub fn peek<C: DeserializeOwned>(jwt: &str) -> Option<C> {
 
 /// A JWS whose header is acceptable, and whose signature has yet to be checked.
 pub(super) struct Unverified<'a> {
-    jwt: &'a str,
+    /// The header and claims as they were written, which is what the signature covers.
+    signed: &'a str,
+    claims: Vec<u8>,
+    signature: Vec<u8>,
     algorithm: Algorithm,
     kid: Option<String>,
     pub(super) jwk: Option<Jwk>,
@@ -56,9 +57,11 @@ impl<'a> Unverified<'a> {
             crit: Option<IgnoredAny>,
         }
 
-        let header: Header = parts(jwt)
-            .and_then(|[header, ..]| object(&decode(header)?))
-            .ok_or(Error::Malformed)?;
+        let encoded = parts(jwt).ok_or(Error::Malformed)?;
+        let [Some(header), Some(claims), Some(signature)] = encoded.map(decode) else {
+            return Err(Error::Malformed);
+        };
+        let header: Header = object(&header).ok_or(Error::Malformed)?;
         let algorithm = header.alg.as_deref().and_then(Algorithm::named);
         let algorithm = algorithm.ok_or(Error::Algorithm)?;
         if typ.is_some_and(|typ| !header.typ.is_some_and(|given| is_type(&given, typ))) {
@@ -68,7 +71,9 @@ impl<'a> Unverified<'a> {
             return Err(Error::Critical);
         }
         Ok(Self {
-            jwt,
+            signed: &jwt[..encoded[0].len() + 1 + encoded[1].len()],
+            claims,
+            signature,
             algorithm,
             kid: header.kid,
             jwk: header.jwk,
@@ -79,15 +84,10 @@ impl<'a> Unverified<'a> {
         if !key.algorithm().same_as(self.algorithm) {
             return Err(Error::UnknownKey);
         }
-        let verifier = Verifier {
-            key: key.clone(),
-            algorithm: self.algorithm,
-        };
-        match jws::deserialize_compact(self.jwt, &verifier) {
-            Ok((claims, _)) => object(&claims).ok_or(Error::Claims),
-            Err(JoseError::InvalidSignature(_)) => Err(Error::Signature),
-            Err(_) => Err(Error::Malformed),
-        }
+        key.parsed()
+            .verify_sig(self.signed.as_bytes(), &self.signature)
+            .map_err(|_| Error::Signature)?;
+        object(&self.claims).ok_or(Error::Claims)
     }
 }
 
@@ -138,41 +138,5 @@ impl Algorithm {
     pub(super) fn same_as(self, other: Self) -> bool {
         let edwards = |algorithm| matches!(algorithm, Self::Ed25519 | Self::EdDsa);
         self == other || edwards(self) && edwards(other)
-    }
-}
-
-impl JwsAlgorithm for Algorithm {
-    fn name(&self) -> &str {
-        self.as_str()
-    }
-
-    fn box_clone(&self) -> Box<dyn JwsAlgorithm> {
-        Box::new(*self)
-    }
-}
-
-#[derive(Debug, Clone)]
-struct Verifier {
-    key: PublicKey,
-    /// As the header spells it.
-    algorithm: Algorithm,
-}
-
-impl JwsVerifier for Verifier {
-    fn algorithm(&self) -> &dyn JwsAlgorithm {
-        &self.algorithm
-    }
-
-    fn key_id(&self) -> Option<&str> {
-        None
-    }
-
-    fn verify(&self, message: &[u8], signature: &[u8]) -> Result<(), JoseError> {
-        let verified = self.key.parsed().verify_sig(message, signature);
-        verified.map_err(|error| JoseError::InvalidSignature(error.into()))
-    }
-
-    fn box_clone(&self) -> Box<dyn JwsVerifier> {
-        Box::new(self.clone())
     }
 }

@@ -1,14 +1,16 @@
 //! Keys, JWS, DPoP proofs and client assertions.
 //!
-//! This is the only module that imports josekit. It reads no clock and keeps no state, so whether
-//! a `jti` was seen before is for the caller to decide. No error repeats text from its input.
+//! This module reads no clock and keeps no state, so whether a `jti` was seen before is for the
+//! caller to decide. No error repeats text from its input.
 
 pub mod assertion;
 pub mod dpop;
+#[cfg(feature = "server")]
+mod issue;
 mod jws;
 mod key;
 mod signing;
-#[cfg(test)]
+#[cfg(all(test, feature = "server"))]
 mod tests;
 
 use aws_lc_rs::digest;
@@ -16,6 +18,9 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub use issue::issue;
 pub use jws::{peek, verify};
 pub use key::{KeyError, KeySet, PublicKey, Thumbprint};
 pub use signing::SigningKey;

@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair,
+    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, Signature,
 };
-use josekit::JoseError;
-use josekit::jws::{self, JwsAlgorithm, JwsHeader, JwsSigner};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::jws::Algorithm;
-use super::{Error, PublicKey, Thumbprint};
+use super::{Error, PublicKey, Thumbprint, encode};
 
 /// A private P-256 or Ed25519 key. Clones share it, and `Debug` shows only its thumbprint.
 #[derive(Clone)]
@@ -86,17 +84,19 @@ impl SigningKey {
         (name, key): (&str, Value),
         claims: &impl Serialize,
     ) -> Result<String, Error> {
-        let mut header = JwsHeader::new();
-        header.set_token_type(typ);
-        header
-            .set_claim(name, Some(key))
-            .map_err(|_| Error::Signing)?;
+        let header = json!({"typ": typ, "alg": self.public.algorithm().as_str(), name: key});
         let claims = serde_json::to_vec(claims).map_err(|_| Error::Claims)?;
-        let signer = Signer {
-            key: self.clone(),
-            algorithm: self.public.algorithm(),
-        };
-        jws::serialize_compact(&claims, &header, &signer).map_err(|_| Error::Signing)
+        let signed = format!("{}.{}", encode(header.to_string()), encode(claims));
+        let signature = encode(self.signature(signed.as_bytes())?);
+        Ok(format!("{signed}.{signature}"))
+    }
+
+    pub(super) fn signature(&self, message: &[u8]) -> Result<Signature, Error> {
+        match &*self.pair {
+            Pair::P256(pair) => pair.sign(&SystemRandom::new(), message),
+            Pair::Ed25519(pair) => pair.try_sign(message),
+        }
+        .map_err(|_| Error::Signing)
     }
 
     fn new(pair: Pair) -> Self {
@@ -116,39 +116,5 @@ impl SigningKey {
 impl fmt::Debug for SigningKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "SigningKey({})", self.thumbprint())
-    }
-}
-
-#[derive(Debug, Clone)]
-struct Signer {
-    key: SigningKey,
-    algorithm: Algorithm,
-}
-
-impl JwsSigner for Signer {
-    fn algorithm(&self) -> &dyn JwsAlgorithm {
-        &self.algorithm
-    }
-
-    fn key_id(&self) -> Option<&str> {
-        None
-    }
-
-    fn signature_len(&self) -> usize {
-        64
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, JoseError> {
-        let signature = match &*self.key.pair {
-            Pair::P256(pair) => pair.sign(&SystemRandom::new(), message),
-            Pair::Ed25519(pair) => pair.try_sign(message),
-        };
-        signature
-            .map(|signature| signature.as_ref().to_vec())
-            .map_err(|error| JoseError::InvalidSignature(error.into()))
-    }
-
-    fn box_clone(&self) -> Box<dyn JwsSigner> {
-        Box::new(self.clone())
     }
 }

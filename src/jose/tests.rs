@@ -8,7 +8,7 @@ use super::assertion::{self, AssertionError};
 use super::dpop::{self, Proof, ProofError, Request};
 use super::{
     ALGORITHMS, Error, KeyError, KeySet, MAX_JTI, MAX_JWT, PublicKey, SigningKey, Thumbprint,
-    decode, encode, key, peek, sha256, verify,
+    decode, encode, issue, key, peek, sha256, verify,
 };
 
 const NOW: i64 = 1_562_262_616;
@@ -233,7 +233,7 @@ fn a_stored_key_signs_for_its_published_half() {
         assert_eq!(published["keys"][1]["kid"], json!(key.thumbprint()));
         let keys: KeySet = serde_json::from_value(published).unwrap();
         let stored = SigningKey::from_pkcs8(&key.to_pkcs8()).unwrap();
-        let jwt = stored.sign("application/AT+JWT", &json!({"a": 1})).unwrap();
+        let jwt = issue(&stored, "application/AT+JWT", &json!({"a": 1})).unwrap();
 
         assert_eq!(verify(&jwt, &keys, Some("at+jwt")), Ok(json!({"a": 1})));
         assert_eq!(verify::<Value>(&jwt, &keys, Some("jwt")), Err(Error::Type));
@@ -280,6 +280,17 @@ fn what_we_sign_verifies_in_openssl() {
             Some("n")
         );
     }
+}
+
+#[test]
+fn josekit_reads_the_jws_that_a_client_writes() {
+    let key = SigningKey::generate();
+    let jwk = Jwk::from_bytes(json!(key.public()).to_string()).unwrap();
+    let verifier = jws::ES256.verifier_from_jwk(&jwk).unwrap();
+    let jwt = key.sign("JWT", &json!({"a": "é"})).unwrap();
+    let (claims, header) = jws::deserialize_compact(jwt, &verifier).unwrap();
+    assert_eq!(claims, r#"{"a":"é"}"#.as_bytes());
+    assert_eq!(header.token_type(), Some("JWT"));
 }
 
 #[test]
