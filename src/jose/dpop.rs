@@ -3,7 +3,10 @@
 //! Three checks need state and are the caller's: that the `jti` is new, that the nonce is one it
 //! issued, and that the key is the one the token is bound to.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -17,6 +20,10 @@ use super::{
 pub const WINDOW: i64 = 60;
 
 const TYP: &str = "dpop+jwt";
+
+/// Together these keep the cache of imported keys to a few MiB. A 2048-bit RSA key fits.
+const CACHED_KEYS: usize = 2048;
+const LONGEST_CACHED_HEADER: usize = 768;
 
 /// The HTTP request that a proof is for.
 #[derive(Clone, Copy)]
@@ -106,12 +113,8 @@ pub fn verify(proof: &str, request: &Request, now: Timestamp) -> Result<Proof, P
     if proof.len() > MAX_JWT {
         return Err(ProofError::TooLong);
     }
-    let mut unverified = Unverified::parse(proof, Some(TYP)).map_err(|error| match error {
-        Error::Type => ProofError::Type,
-        other => ProofError::Jwt(other),
-    })?;
-    let jwk = unverified.jwk.take().ok_or(ProofError::Missing("jwk"))?;
-    let key = PublicKey::try_from(jwk).map_err(ProofError::Key)?;
+    let unverified = Unverified::split(proof).map_err(ProofError::Jwt)?;
+    let key = signer(&unverified)?;
     let claims: Claims = unverified.verify(&key).map_err(ProofError::Jwt)?;
 
     let jti = claims.jti.ok_or(ProofError::Missing("jti"))?;
@@ -148,6 +151,30 @@ pub fn verify(proof: &str, request: &Request, now: Timestamp) -> Result<Proof, P
         nonce: claims.nonce,
         issued_at,
     })
+}
+
+/// The key in a proof's header, if the header is acceptable.
+fn signer(proof: &Unverified) -> Result<PublicKey, ProofError> {
+    // All proofs by one key have the same header, so it is parsed and its key imported only once.
+    static BY_HEADER: LazyLock<Cache<String, PublicKey>> =
+        LazyLock::new(|| Cache::new(CACHED_KEYS));
+
+    if let Some(key) = BY_HEADER.get(proof.header) {
+        return Ok(key);
+    }
+    let mut header = proof.header(Some(TYP)).map_err(|error| match error {
+        Error::Type => ProofError::Type,
+        other => ProofError::Jwt(other),
+    })?;
+    let jwk = header.jwk.take().ok_or(ProofError::Missing("jwk"))?;
+    let key = PublicKey::try_from(jwk).map_err(ProofError::Key)?;
+    if !header.suits(&key) {
+        return Err(ProofError::Jwt(Error::UnknownKey));
+    }
+    if proof.header.len() <= LONGEST_CACHED_HEADER {
+        BY_HEADER.insert(proof.header.to_owned(), key.clone());
+    }
+    Ok(key)
 }
 
 /// Makes a proof for one request.

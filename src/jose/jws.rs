@@ -14,12 +14,12 @@ pub fn verify<C: DeserializeOwned>(
     keys: &KeySet,
     typ: Option<&str>,
 ) -> Result<C, Error> {
-    let unverified = Unverified::parse(jwt, typ)?;
-    let kid = unverified.kid.as_deref();
+    let unverified = Unverified::split(jwt)?;
+    let header = unverified.header(typ)?;
     let mut outcome = Err(Error::UnknownKey);
     for key in &keys.keys {
-        let named = kid.zip(key.kid()).is_none_or(|(asked, own)| asked == own);
-        if named && key.algorithm().same_as(unverified.algorithm) {
+        let kids = header.kid.as_deref().zip(key.kid());
+        if kids.is_none_or(|(asked, own)| asked == own) && header.suits(key) {
             outcome = unverified.verify(key);
             if !matches!(outcome, Err(Error::Signature)) {
                 break;
@@ -31,25 +31,49 @@ pub fn verify<C: DeserializeOwned>(
 
 /// The claims of `jwt`, **unverified**: good only for finding the key to verify it with.
 pub fn peek<C: DeserializeOwned>(jwt: &str) -> Option<C> {
-    let [_, claims, _] = parts(jwt)?;
-    object(&decode(claims)?)
+    object(&decode(Unverified::split(jwt).ok()?.claims)?)
 }
 
-/// A JWS whose header is acceptable, and whose signature has yet to be checked.
+/// The parts of a JWS, still in base64url.
 pub(super) struct Unverified<'a> {
-    /// The header and claims as they were written, which is what the signature covers.
+    pub(super) header: &'a str,
+    claims: &'a str,
+    /// The header and the claims together, which is what the signature covers.
     signed: &'a str,
-    claims: Vec<u8>,
-    signature: Vec<u8>,
+    signature: &'a str,
+}
+
+/// A header whose `alg`, `typ` and `crit` are acceptable.
+pub(super) struct Header {
     algorithm: Algorithm,
     kid: Option<String>,
     pub(super) jwk: Option<Jwk>,
 }
 
+impl Header {
+    pub(super) fn suits(&self, key: &PublicKey) -> bool {
+        key.algorithm().same_as(self.algorithm)
+    }
+}
+
 impl<'a> Unverified<'a> {
-    pub(super) fn parse(jwt: &'a str, typ: Option<&str>) -> Result<Self, Error> {
+    pub(super) fn split(jwt: &'a str) -> Result<Self, Error> {
+        let (signed, signature) = jwt.rsplit_once('.').ok_or(Error::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(Error::Malformed)?;
+        if claims.contains('.') {
+            return Err(Error::Malformed);
+        }
+        Ok(Self {
+            header,
+            claims,
+            signed,
+            signature,
+        })
+    }
+
+    pub(super) fn header(&self, typ: Option<&str>) -> Result<Header, Error> {
         #[derive(Deserialize)]
-        struct Header {
+        struct Written {
             alg: Option<String>,
             typ: Option<String>,
             kid: Option<String>,
@@ -57,11 +81,8 @@ impl<'a> Unverified<'a> {
             crit: Option<IgnoredAny>,
         }
 
-        let encoded = parts(jwt).ok_or(Error::Malformed)?;
-        let [Some(header), Some(claims), Some(signature)] = encoded.map(decode) else {
-            return Err(Error::Malformed);
-        };
-        let header: Header = object(&header).ok_or(Error::Malformed)?;
+        let header = decode(self.header).and_then(|json| object::<Written>(&json));
+        let header = header.ok_or(Error::Malformed)?;
         let algorithm = header.alg.as_deref().and_then(Algorithm::named);
         let algorithm = algorithm.ok_or(Error::Algorithm)?;
         if typ.is_some_and(|typ| !header.typ.is_some_and(|given| is_type(&given, typ))) {
@@ -70,31 +91,23 @@ impl<'a> Unverified<'a> {
         if header.crit.is_some() {
             return Err(Error::Critical);
         }
-        Ok(Self {
-            signed: &jwt[..encoded[0].len() + 1 + encoded[1].len()],
-            claims,
-            signature,
+        Ok(Header {
             algorithm,
             kid: header.kid,
             jwk: header.jwk,
         })
     }
 
+    /// The claims, if `key` signed them. It must be one that the header [suits](Header::suits).
     pub(super) fn verify<C: DeserializeOwned>(&self, key: &PublicKey) -> Result<C, Error> {
-        if !key.algorithm().same_as(self.algorithm) {
-            return Err(Error::UnknownKey);
-        }
+        let (claims, signature) = decode(self.claims)
+            .zip(decode(self.signature))
+            .ok_or(Error::Malformed)?;
         key.parsed()
-            .verify_sig(self.signed.as_bytes(), &self.signature)
+            .verify_sig(self.signed.as_bytes(), &signature)
             .map_err(|_| Error::Signature)?;
-        object(&self.claims).ok_or(Error::Claims)
+        object(&claims).ok_or(Error::Claims)
     }
-}
-
-fn parts(jwt: &str) -> Option<[&str; 3]> {
-    let mut parts = jwt.split('.');
-    let three = [parts.next()?, parts.next()?, parts.next()?];
-    parts.next().is_none().then_some(three)
 }
 
 /// Parses a JSON object. Left alone, serde would also fill a struct from an array.

@@ -1,6 +1,6 @@
 //! Keys, JWS, DPoP proofs and client assertions.
 //!
-//! This module reads no clock and keeps no state, so whether a `jti` was seen before is for the
+//! This module reads no clock and remembers no JWT, so whether a `jti` was seen before is for the
 //! caller to decide. No error repeats text from its input.
 
 pub mod assertion;
@@ -23,7 +23,7 @@ use jiff::Timestamp;
 pub use issue::issue;
 pub use jws::{peek, verify};
 pub use key::{KeyError, KeySet, PublicKey, Thumbprint};
-pub use signing::SigningKey;
+pub use signing::{Parts, SigningKey};
 
 /// The `alg` values that are accepted. `Ed25519` and `EdDSA` name the same thing.
 pub const ALGORITHMS: [&str; 4] = ["ES256", "Ed25519", "EdDSA", "PS256"];

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use aws_lc_rs::digest;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, Signature,
@@ -74,19 +75,39 @@ impl SigningKey {
 
     /// Signs `claims` as a compact JWS whose header has `typ` and this key's `kid`.
     pub fn sign(&self, typ: &str, claims: &impl Serialize) -> Result<String, Error> {
-        self.sign_with(typ, ("kid", self.thumbprint().to_string().into()), claims)
+        self.sign_with(typ, self.kid(), claims)
+    }
+
+    /// Begins the same for claims that are too large to hold in memory.
+    #[doc(hidden)]
+    pub fn sign_in_parts(&self, typ: &str) -> Parts {
+        let mut parts = Parts {
+            key: self.clone(),
+            head: self.header(typ, self.kid()) + ".",
+            digest: digest::Context::new(&digest::SHA256),
+        };
+        parts.digest.update(parts.head.as_bytes());
+        parts
+    }
+
+    fn kid(&self) -> (&'static str, Value) {
+        ("kid", self.thumbprint().to_string().into())
+    }
+
+    fn header(&self, typ: &str, (name, key): (&str, Value)) -> String {
+        let header = json!({"typ": typ, "alg": self.public.algorithm().as_str(), name: key});
+        encode(header.to_string())
     }
 
     /// Signs with a header member that tells the reader which key to use.
     pub(super) fn sign_with(
         &self,
         typ: &str,
-        (name, key): (&str, Value),
+        key: (&str, Value),
         claims: &impl Serialize,
     ) -> Result<String, Error> {
-        let header = json!({"typ": typ, "alg": self.public.algorithm().as_str(), name: key});
         let claims = serde_json::to_vec(claims).map_err(|_| Error::Claims)?;
-        let signed = format!("{}.{}", encode(header.to_string()), encode(claims));
+        let signed = format!("{}.{}", self.header(typ, key), encode(claims));
         let signature = encode(self.signature(signed.as_bytes())?);
         Ok(format!("{signed}.{signature}"))
     }
@@ -116,5 +137,36 @@ impl SigningKey {
 impl fmt::Debug for SigningKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "SigningKey({})", self.thumbprint())
+    }
+}
+
+/// A compact JWS that is signed as it is sent: [`head`](Self::head), the claims, then [`finish`](Self::finish).
+#[doc(hidden)]
+pub struct Parts {
+    key: SigningKey,
+    head: String,
+    digest: digest::Context,
+}
+
+impl Parts {
+    /// The header, and the dot after it.
+    pub fn head(&self) -> String {
+        self.head.clone()
+    }
+
+    /// Takes the next piece of the claims, already in base64url.
+    pub fn update(&mut self, encoded: &[u8]) {
+        self.digest.update(encoded);
+    }
+
+    /// The last dot, and the signature. Ed25519 reads a message twice, so only ES256 can sign this way.
+    pub fn finish(self) -> Result<String, Error> {
+        let Pair::P256(pair) = &*self.key.pair else {
+            return Err(Error::Signing);
+        };
+        let signature = pair
+            .sign_digest(&self.digest.finish())
+            .map_err(|_| Error::Signing)?;
+        Ok(format!(".{}", encode(signature)))
     }
 }

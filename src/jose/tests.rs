@@ -294,6 +294,31 @@ fn josekit_reads_the_jws_that_a_client_writes() {
 }
 
 #[test]
+fn a_jws_signed_in_parts_verifies_whole() {
+    let (key, claims) = (SigningKey::generate(), encode(r#"{"a":[1,2,3]}"#));
+    let mut parts = key.sign_in_parts("JWT");
+    claims
+        .as_bytes()
+        .chunks(5)
+        .for_each(|chunk| parts.update(chunk));
+    let jwt = parts.head() + &claims + &parts.finish().unwrap();
+    assert_eq!(
+        verify(&jwt, &set_of(&[&key]), Some("JWT")),
+        Ok(json!({"a": [1, 2, 3]}))
+    );
+}
+
+#[test]
+fn a_header_that_was_seen_before_vouches_for_no_signature() {
+    let (peer, forger) = (Peer::es256(), Peer::es256());
+    assert!(dpop::verify(&peer.proof(json!({}), json!({})), &POST, now()).is_ok());
+    assert_eq!(
+        dpop::verify(&forger.proof(peer.header(), json!({})), &POST, now()).unwrap_err(),
+        ProofError::Jwt(Error::Signature)
+    );
+}
+
+#[test]
 fn a_proof_is_one_jwt_of_bounded_size() {
     for text in [
         "",
