@@ -8,6 +8,7 @@ mod client;
 mod fapi;
 mod faults;
 mod flow;
+mod formats;
 mod gate;
 mod mcp;
 mod model;
