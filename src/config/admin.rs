@@ -31,6 +31,8 @@ pub(super) struct AdminSpec {
     tokens: Vec<TokenSpec>,
     #[serde(default)]
     danger_allow_set_password: bool,
+    #[serde(default)]
+    danger_allow_plain_http: bool,
 }
 
 #[derive(Deserialize)]
@@ -42,11 +44,11 @@ struct TokenSpec {
 }
 
 impl AdminSpec {
-    /// `public` is where the rest of the server listens.
-    pub fn check(self, public: SocketAddr, folder: &Path) -> Result<Admin, Mistake> {
+    pub fn check(self, has_tls: bool, folder: &Path) -> Result<Admin, Mistake> {
         let listen = socket_address("listen", self.listen.as_deref().unwrap_or("127.0.0.1:8081"))?;
-        if listen == public && listen.port() != 0 {
-            let fix = "the server already listens there; choose another port";
+        if !(has_tls || listen.ip().to_canonical().is_loopback() || self.danger_allow_plain_http) {
+            let fix = "admin tokens would cross the network in the clear; listen on 127.0.0.1 or set \
+                [tls], or set `danger_allow_plain_http = true` if something else encrypts the way here";
             return Err(Mistake::new("listen", fix));
         }
         let mut tokens = Vec::new();

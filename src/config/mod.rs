@@ -188,7 +188,8 @@ impl Config {
         let prefix = issuer_path(issuer).map_err(|fix| Mistake::new("issuer", fix))?;
         let listen = file.listen.as_deref().unwrap_or("127.0.0.1:8080");
         let listen = socket_address("listen", listen)?;
-        let admin = file.admin.map(|spec| spec.check(listen, folder));
+        let has_tls = file.tls.is_some();
+        let admin = file.admin.map(|spec| spec.check(has_tls, folder));
         let database = file
             .database
             .as_ref()
@@ -208,7 +209,7 @@ impl Config {
             .webhook
             .map(|spec| webhook(spec, folder).map_err(|m| m.within("webhook")));
         let strangers = file.strangers.map(|spec| spec.check(&catalog, folder));
-        Ok(Self {
+        let config = Self {
             issuer: issuer.to_owned(),
             listen,
             metrics_listen: serving::metrics_listen(file.metrics_listen)?,
@@ -231,7 +232,9 @@ impl Config {
             admin: admin.transpose().map_err(|m| m.within("admin"))?,
             retention: file.retention.check()?,
             prefix,
-        })
+        };
+        config.check_listeners()?;
+        Ok(config)
     }
 
     /// The public URL of one of our routes, such as `/token`. Never built from request headers.
@@ -281,6 +284,12 @@ fn issuer_path(issuer: &str) -> Result<String, String> {
         return Err(
             "leave out the ?query, and keep the path to letters, digits and - . _ ~".into(),
         );
+    }
+    // These are served at the root, whatever the issuer's path.
+    if ["/healthz", "/readyz"].contains(&path) || path.starts_with("/.well-known/") {
+        return Err(format!(
+            "the server needs the path {path} for itself; choose another"
+        ));
     }
     Ok(path.to_owned())
 }

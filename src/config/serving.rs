@@ -11,7 +11,46 @@ use rustls::sign::CertifiedKey;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::Mistake;
+use super::{Config, Mistake};
+
+impl Config {
+    /// Checks the rules that span several tables.
+    pub(super) fn check_listeners(&self) -> Result<(), Mistake> {
+        let listeners = [
+            ("listen", Some(self.listen)),
+            (
+                "admin.listen",
+                self.admin.as_ref().map(|admin| admin.listen),
+            ),
+            ("metrics_listen", self.metrics_listen),
+        ];
+        let mut earlier: Vec<(&str, SocketAddr)> = Vec::new();
+        for (key, address) in listeners {
+            let Some(address) = address else { continue };
+            if let Some((other, _)) = earlier.iter().find(|(_, other)| collide(*other, address)) {
+                let fix = format!("that is the address of `{other}`; choose another port");
+                return Err(Mistake::new(key, fix));
+            }
+            earlier.push((key, address));
+        }
+        // Something else must be answering https, and every caller would have its address.
+        let is_https = self.issuer.to_ascii_lowercase().starts_with("https:");
+        if is_https && self.tls.is_none() && self.http.trusted_proxies.is_empty() {
+            let fix = "an https issuer needs [tls], or the address of the proxy in front, as in \
+                [http] trusted_proxies = [\"127.0.0.1\"]; otherwise all callers count as one, and \
+                one's wrong passwords would lock everyone out";
+            return Err(Mistake::new("http.trusted_proxies", fix));
+        }
+        Ok(())
+    }
+}
+
+/// Whether binding one address takes the other. Port 0 stands for any that is free.
+fn collide(a: SocketAddr, b: SocketAddr) -> bool {
+    let is_wildcard = a.ip().is_unspecified() || b.ip().is_unspecified();
+    let overlap = a.ip() == b.ip() || is_wildcard && a.is_ipv4() == b.is_ipv4();
+    overlap && a.port() == b.port() && a.port() != 0
+}
 
 /// The `[http]` table. It holds for every listener.
 #[derive(Debug, Clone, Deserialize)]

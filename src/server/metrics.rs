@@ -79,7 +79,7 @@ impl Route {
     }
 }
 
-/// The series of one route, each registered when it is first used.
+/// The series of one route. Those of errors exist from the start, and the others once they are used.
 struct Series {
     seconds: OnceLock<Histogram>,
     answers: [OnceLock<Counter>; STATUSES.len() + 1],
@@ -114,7 +114,20 @@ fn install() -> anyhow::Result<&'static Recorded> {
     metrics::describe_histogram!("mandated_commit_transactions", "Writes in one commit.");
     metrics::describe_gauge!("mandated_build_info", "The version that is running.");
     metrics::gauge!("mandated_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
+    // Prometheus sees no increase in a counter that is born at 1, so an alert would miss the first error.
+    for route in NAMES {
+        for status in STATUSES.iter().filter(|status| **status >= 400) {
+            answers(route, status.to_string()).increment(0);
+        }
+    }
+    for limit in ["failed_authentication", "anonymous", "authenticated"] {
+        metrics::counter!("mandated_rate_limited_total", "limit" => limit).increment(0);
+    }
     Ok(RECORDED.get_or_init(|| Recorded { handle, routes }))
+}
+
+fn answers(route: &'static str, status: String) -> Counter {
+    metrics::counter!("mandated_requests_total", "route" => route, "status" => status)
 }
 
 /// Starts recording, and serves `/metrics` until `stop` is cancelled.
@@ -145,12 +158,9 @@ pub fn request(route: Route, status: u16, took: Duration) {
     let seconds = || metrics::histogram!("mandated_request_seconds", "route" => route);
     series.seconds.get_or_init(seconds).record(took);
     let listed = STATUSES.iter().position(|known| *known == status);
-    let answers = || {
-        let status = listed.map_or("other".to_owned(), |_| status.to_string());
-        metrics::counter!("mandated_requests_total", "route" => route, "status" => status)
-    };
+    let label = || listed.map_or("other".to_owned(), |_| status.to_string());
     series.answers[listed.unwrap_or(STATUSES.len())]
-        .get_or_init(answers)
+        .get_or_init(|| answers(route, label()))
         .increment(1);
 }
 

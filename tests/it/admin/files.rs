@@ -18,7 +18,7 @@ label = 'Passer commande'
 
 fn config() -> String {
     format!(
-        "issuer = 'https://auth.example'
+        "issuer = 'http://localhost:8080'
 types = ['fournitures é.toml']
 [[services]]
 id = 'shop'
@@ -210,7 +210,7 @@ fn a_mistake_names_the_file_the_key_and_the_fix_and_no_secret() {
         ),
         (
             "[admin]\nlisten = '127.0.0.1:8080'".into(),
-            "`admin.listen`: the server already listens there",
+            "`admin.listen`: that is the address of `listen`",
         ),
         (
             "[admin]\ntokens = [{ name = 'a', secret = 'short' }]".into(),

@@ -86,7 +86,12 @@ async fn nothing_is_fetched_without_a_ceiling_for_strangers() {
 async fn a_public_server_never_connects_to_loopback() {
     let (world, site) = start("").await;
     let issuer = format!("issuer = '{}'", world.issuer);
-    let world = restarted(&world, &issuer, "issuer = 'https://as.example'").await;
+    let world = restarted(
+        &world,
+        &issuer,
+        "issuer = 'https://as.example'\nhttp.trusted_proxies = ['10.0.0.1']",
+    )
+    .await;
     for host in ["localhost", "127.0.0.1"] {
         let id = site.url(PATH).replace("localhost", host);
         site.serve(PATH, &document(&id, json!({})));

@@ -2,6 +2,7 @@
 
 mod connections;
 mod fuzzed;
+mod listeners;
 mod rates;
 mod requests;
 mod tls;

@@ -90,6 +90,7 @@ async fn pages_of_a_public_issuer_tell_browsers_to_keep_to_https() {
     let world = World::new().await;
     let process = Process::with(&world, "", |config| {
         config.replace(&world.issuer, "https://as.example")
+            + "\n[http]\ntrusted_proxies = ['127.0.0.1']"
     });
     let process = process.await;
     let policy = async |node: &World| {
@@ -98,7 +99,6 @@ async fn pages_of_a_public_issuer_tell_browsers_to_keep_to_https() {
     };
     assert_eq!(policy(&process.world).await, "max-age=31536000");
     assert_eq!(policy(&world).await, "");
-    assert!(process.log().contains("http.trusted_proxies"));
 }
 
 #[tokio::test]
@@ -143,7 +143,14 @@ async fn metrics_have_their_own_listener_and_bounded_labels() {
         process.listener("serving metrics").await
     );
     let scrape = || Reply::of(world.http.get(&url));
-    assert_eq!(scrape().await.status, 200);
+    let at_start = scrape().await.text;
+    for line in [
+        r#"mandated_requests_total{route="token",status="500"} 0"#,
+        r#"mandated_requests_total{route="introspect",status="503"} 0"#,
+        r#"mandated_rate_limited_total{limit="anonymous"} 0"#,
+    ] {
+        assert!(at_start.contains(line), "{line} is not in {at_start}");
+    }
 
     for route in ["/metrics", "/made-up"] {
         assert_eq!(process.world.get(route).await.status, 404);

@@ -20,10 +20,10 @@ use crate::faults::process::Process;
 use crate::faults::{DEADLINE, eventually, rest, sent};
 use crate::support::World;
 
-const TLS: &str = "\n[tls]\ncertificate_file = 'chain.pem'\nkey_file = 'key.pem'\n";
+pub const TLS: &str = "\n[tls]\ncertificate_file = 'chain.pem'\nkey_file = 'key.pem'\n";
 
 /// Writes a new certificate for `localhost`, and its key.
-fn issue(folder: &Path) -> CertificateDer<'static> {
+pub fn issue(folder: &Path) -> CertificateDer<'static> {
     let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     std::fs::write(folder.join("chain.pem"), issued.cert.pem()).unwrap();
     std::fs::write(folder.join("key.pem"), issued.signing_key.serialize_pem()).unwrap();
