@@ -5,21 +5,23 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 
 use super::chain::at_service;
 use super::ledger::Tally;
 use super::{Chain, Policy, Service};
-use crate::terms::{Action, Ceiling, Checked, Class, Entry, Money};
+use crate::terms::{Action, Ceiling, Checked, Class, Entry, Money, UniqueFact};
 use crate::wire::{Amount, CheckedFacts, Next, Operation, Reason, ReasonCode, Refusal};
 
 /// An operation that fits an entry and what is left of it.
 pub struct Fit<'a> {
     pub entry: &'a Entry,
     pub class: Class,
-    /// Only those that were checked.
+    /// Only those that were checked, or that the type shows.
     pub facts: CheckedFacts,
     pub price: Option<Money>,
+    /// Values that no earlier effect may have had. Only the store can tell.
+    pub unique: Vec<UniqueFact>,
     /// It still needs the person's approval.
     pub needs_confirmation: bool,
 }
@@ -43,6 +45,8 @@ impl<'a> Context<'a> {
             mut reasons,
             facts,
             total,
+            has_unbounded_extra,
+            unique,
         } = checked;
         let action = entry.ty().action(&operation.action);
         let action = action.filter(|_| entry.actions().contains(&operation.action));
@@ -65,9 +69,13 @@ impl<'a> Context<'a> {
             Some(action) if reasons.is_empty() => Ok(Fit {
                 entry,
                 class: action.class,
-                facts,
+                facts: CheckedFacts(to_raw_value(&facts).expect("facts are JSON").into()),
                 price: total,
-                needs_confirmation: chain.needs_confirmation(entry, &action.name, self.policy),
+                unique,
+                needs_confirmation: has_unbounded_extra
+                    || chain.needs_confirmation(entry, &action.name, self.policy)
+                    || (self.newer_root(entry))
+                        .is_some_and(|root| root.needs_confirmation(&action.name)),
             }),
             _ => {
                 let next = self.next_step(entry, &operation.action, &reasons);
@@ -103,10 +111,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The first entry whose action and terms fit, or else the one that comes nearest.
-    ///
-    /// An effect stays with its entry even when that is used up or completed. Moving on to the next
-    /// would turn a retry into a second booking.
+    /// The first entry whose action and terms fit and that is not used up, or else the one that comes
+    /// nearest.
     fn choose(&self, operation: &Operation) -> Result<(&'a Entry, Checked), Refusal> {
         let chain = self.chain;
         let here = |entry: &&Entry| {
@@ -120,25 +126,38 @@ impl<'a> Context<'a> {
         let usable = |entry: &Entry| chain.under_ceilings(entry, self.policy).is_some();
         let entries = || chain.leaf().entries.iter().filter(here);
 
+        let mut candidates = entries().filter(meant).peekable();
+        let mut used_up: Option<(&Entry, Checked)> = None;
         let mut nearest: Option<(usize, &Entry, Checked)> = None;
-        for entry in entries().filter(meant) {
-            let checked = entry.check(operation);
-            let is_effect = entry
-                .ty()
-                .action(&operation.action)
-                .is_some_and(|a| a.class.is_effect());
-            let lacks_action = !entry.actions().contains(&operation.action)
-                || !chain.ceilings_allow(entry.id(), &operation.action, self.policy);
+        while let Some(entry) = candidates.next() {
+            let checked = self.check(entry, operation);
+            let action = entry.ty().action(&operation.action);
+            let action = action.filter(|action| {
+                entry.has_action(&action.name)
+                    && chain.ceilings_allow(entry.id(), &action.name, self.policy)
+            });
+            // An effect that discloses too much is meant for this entry all the same.
+            let is_effect = action.is_some_and(|action| action.class.is_effect());
             let counts = |reason: &&Reason| !is_effect || reason.code != ReasonCode::DataNotGranted;
             let distance = checked.reasons.iter().filter(counts).count()
-                + usize::from(!is_effect && chain.is_completed(entry.id()))
-                + usize::from(lacks_action) * 1000;
-            if distance == 0 {
+                + usize::from(action.is_none()) * 1000;
+            let Some(action) = action.filter(|_| distance == 0) else {
+                if nearest.as_ref().is_none_or(|(least, ..)| distance < *least) {
+                    nearest = Some((distance, entry, checked));
+                }
+                continue;
+            };
+            let is_only_choice = used_up.is_none() && candidates.peek().is_none();
+            if is_only_choice || !self.is_used_up(entry, action, checked.total) {
                 return Ok((entry, checked));
             }
-            if nearest.as_ref().is_none_or(|(least, ..)| distance < *least) {
-                nearest = Some((distance, entry, checked));
-            }
+            // If all are used up, the refusal is best told from one that an amendment could raise.
+            let is_completed = |entry: &Entry| chain.is_completed(entry.id());
+            used_up.take_if(|(earlier, _)| is_completed(earlier) && !is_completed(entry));
+            used_up.get_or_insert((entry, checked));
+        }
+        if let Some(used_up) = used_up {
+            return Ok(used_up);
         }
         if !entries().any(usable) {
             return Err(inactive());
@@ -150,6 +169,42 @@ impl<'a> Context<'a> {
                     "The token has no live entry of this `type` and `id` for this service.";
                 refuse(vec![Reason::new(ReasonCode::ActionNotGranted, message)])
             })
+    }
+
+    /// Checks an operation against an entry, and against the root's too where an amendment has moved
+    /// that to another version of the type.
+    fn check(&self, entry: &Entry, operation: &Operation) -> Checked {
+        let mut checked = entry.check(operation);
+        if let Some(root) = self
+            .newer_root(entry)
+            .filter(|_| checked.reasons.is_empty())
+        {
+            let above = root.check(operation);
+            checked.reasons = above.reasons;
+            checked.facts.extend(above.facts);
+            checked.has_unbounded_extra |= above.has_unbounded_extra;
+            checked.unique.retain(|own| !above.unique.contains(own));
+            checked.unique.extend(above.unique);
+        }
+        checked
+    }
+
+    /// The root's entry of the same id, if it is of another version of the type.
+    fn newer_root(&self, entry: &Entry) -> Option<&'a Entry> {
+        let root = self.chain.root().node.entry(entry.id());
+        root.filter(|root| root.ty().digest() != entry.ty().digest())
+    }
+
+    /// Whether an entry has too little left for an operation, and will not get any back.
+    ///
+    /// An effect stays with an entry that waits for an outcome. Moving on to the next would turn the
+    /// retry of a booking whose answer was lost into a second booking.
+    fn is_used_up(&self, entry: &Entry, action: &Action, price: Option<Money>) -> bool {
+        let is_waiting =
+            action.class.is_effect() && self.chain.root().ledger.of(entry.id()).open > 0;
+        let mut reached = Vec::new();
+        self.check_limits(entry, action, price, &mut reached);
+        !is_waiting && (self.chain.is_completed(entry.id()) || !reached.is_empty())
     }
 
     fn check_limits(
@@ -235,10 +290,8 @@ impl<'a> Context<'a> {
                 cover(&format!("/count/{}", action.name), used.held(&action.name));
             }
             if action.priced {
-                let (price, limit) = (
-                    money(operation.facts.get("total")?)?,
-                    money(&limits["total"])?,
-                );
+                let price = action.price_in(&operation.facts)?;
+                let limit = money(&limits["total"])?;
                 let needed = price.minor().saturating_add(used.spent);
                 limits["total"] = json!(Money::new(limit.currency(), needed.max(limit.minor())));
             }

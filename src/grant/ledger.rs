@@ -90,9 +90,10 @@ impl Tally {
         self.unknown > 0 || self.pending.first_key_value().is_some_and(silent)
     }
 
-    /// Whether each effect of the entry's highest class has used up its count in confirmed attempts.
+    /// Whether the entry has ended because each effect of its highest class has used up its count in
+    /// confirmed attempts.
     pub fn completes(&self, entry: &Entry) -> bool {
-        if self.confirmed.is_empty() {
+        if self.confirmed.is_empty() || !entry.ty().completes() {
             return false;
         }
         let rank = |action: &str| entry.ty().action(action).map(|action| action.class.rank());

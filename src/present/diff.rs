@@ -1,7 +1,7 @@
 //! What differs between two versions of a grant, and which way each difference goes.
 
 use super::{
-    rows::{Names, Row, action_pointer, rows},
+    rows::{Names, Role, Row, rows},
     wording::warning,
 };
 use crate::terms::{Entry, Outer, excesses};
@@ -68,39 +68,48 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
     let mut changes = Vec::new();
     for (before, after) in pairs(&old_rows, &new_rows) {
         let pointer = &after.pointer;
-        let grants =
-            pointer == "limits/total" || is_action(old, pointer) || is_action(new, pointer);
-        let is_term = |entry: &Entry| {
-            entry
-                .members()
-                .setting(pointer)
-                .map(|(term, _)| term.applies_to_any(new.actions()))
-        };
-        let open = new
-            .members()
-            .setting(pointer)
-            .filter(|(_, setting)| setting.bound().is_none());
-        let direction = match (&before.value, &after.value) {
-            (None, Some(_)) if grants => Direction::Wider,
-            (Some(_), None) if grants => Direction::Narrower,
+        let (appears, goes) = (
+            before.value.is_none() && after.value.is_some(),
+            before.value.is_some() && after.value.is_none(),
+        );
+        let direction = match after.role {
+            Role::Allowance if appears => Direction::Wider,
+            Role::Allowance if goes => Direction::Narrower,
             // The term went with its action, which has a row of its own.
-            (Some(_), None) if is_term(old) == Some(false) => continue,
-            (None, Some(_)) if open.is_some() => Direction::Wider,
-            (None, Some(_)) if is_term(new).is_some() => Direction::Neither,
+            Role::Term { term, .. } if goes && !term.applies_to_any(new.actions()) => continue,
+            // The term came with its action or its group.
+            Role::Term {
+                term,
+                is_open,
+                is_nested,
+            } if appears && !(term.optional && term.applies_to_any(old.actions())) => {
+                match is_open && !is_nested {
+                    true => Direction::Wider,
+                    false => Direction::Neither,
+                }
+            }
             _ if wider.contains(pointer) => Direction::Wider,
             _ if narrower.contains(pointer) => Direction::Narrower,
             _ if before.shown() == after.shown() => continue,
             _ => Direction::Neither,
+        };
+        let warning = match after.role {
+            Role::Term {
+                term,
+                is_open: true,
+                ..
+            } if !goes => Some(warning(term)),
+            _ => None,
         };
         changes.push(Change {
             label: after.label.clone(),
             before: before.shown().to_owned(),
             after: after.shown().to_owned(),
             direction,
-            warning: open.map(|(term, _)| warning(term)),
+            warning,
         });
     }
-    if old.ty().digest() != new.ty().digest() {
+    if !old.ty().has_the_rules_of(new.ty()) {
         changes.push(Change {
             label: "The server's rules for this kind of job".to_owned(),
             before: "as when you approved it".to_owned(),
@@ -112,23 +121,15 @@ fn changes(old: &Entry, new: &Entry, names: Names) -> Vec<Change> {
     changes
 }
 
-fn is_action(entry: &Entry, pointer: &str) -> bool {
-    entry
-        .ty()
-        .actions()
-        .iter()
-        .any(|action| action_pointer(action) == pointer)
-}
-
-/// Rows side by side. One that only one version of the type has is absent from the other.
-fn pairs(old: &[Row], new: &[Row]) -> Vec<(Row, Row)> {
-    let twin = |row: &Row, among: &[Row]| {
+/// Rows side by side. One that only one side has, by its type or its groups, is absent from the other.
+fn pairs<'a>(old: &[Row<'a>], new: &[Row<'a>]) -> Vec<(Row<'a>, Row<'a>)> {
+    let twin = |row: &Row, among: &[Row<'a>]| {
         among
             .iter()
             .find(|other| other.pointer == row.pointer)
             .cloned()
     };
-    let absent = |row: &Row| Row {
+    let absent = |row: &Row<'a>| Row {
         value: None,
         ..row.clone()
     };

@@ -15,10 +15,10 @@ use super::{
     sheet::{Field, Posted, Sheet},
 };
 use crate::terms::{
-    Catalog, DataUse, Domain, Entry, Members, Outer, Reader, Requirement, Scalar, Setting, Term,
-    Type, ValueType, capitalised, excesses, read_partial,
+    Catalog, Charge, Cost, DataUse, Domain, Entry, Limits, Members, Outer, Reader, Requirement,
+    Scalar, Setting, Term, Type, ValueType, capitalised, excesses, read_partial,
 };
-use crate::wire::Problem;
+use crate::wire::{Problem, ProblemCode};
 
 /// What a person is asked to approve: an entry, or a template's draft with gaps to fill.
 #[derive(Debug, Clone)]
@@ -60,7 +60,7 @@ impl From<&Entry> for Draft {
 impl Draft {
     /// Reads what [`Template::draft`](crate::terms::Template::draft) made.
     pub fn parse(value: &Value, catalog: &Catalog) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader::default();
+        let mut reader = Reader::of_stored();
         let mut members = read_partial(catalog, &mut reader, &value.into());
         members.iter_mut().for_each(Members::prune);
         reader.finish(members.map(Self))
@@ -68,6 +68,11 @@ impl Draft {
 
     pub fn ty(&self) -> &Arc<Type> {
         &self.0.ty
+    }
+
+    /// The most that some drafts can cost, as far as they say.
+    pub fn cost<'a>(drafts: impl IntoIterator<Item = &'a Self>) -> Cost {
+        Cost::of_members(drafts.into_iter().map(|draft| &draft.0))
     }
 
     /// A result that is ready is complete, and nowhere wider than the draft.
@@ -84,10 +89,27 @@ impl Draft {
             now: most.clone(),
             names: form.names,
         };
-        editor.actions(&most.actions);
-        editor.limits(&most.actions);
-        editor.terms(&most.actions);
-        editor.confirmations(&most.actions);
+        // A new member does not compile until it is given a field, or is said to need none.
+        let Members {
+            actions,
+            limits: _,
+            terms: _,
+            confirm: _,
+            locations: _,
+            expires_at: _,
+            data: _,
+            agents: _,
+            max_depth: _,
+            // These stay as the agent gave them.
+            ty: _,
+            id: _,
+            task: _,
+            deliverable: _,
+        } = most;
+        editor.actions(actions);
+        editor.limits(actions);
+        editor.terms(actions);
+        editor.confirmations(actions);
         editor.reach();
         for how in DataUse::ALL {
             editor.data(how, most.data(how));
@@ -133,10 +155,10 @@ fn refuse_wider(edited: &Members, most: &Members, names: Names, sheet: &mut Shee
             sheet.refuse_member(&excess.pointer, error);
         }
     }
-    for (term, earlier) in edited.out_of_order() {
+    for (term, earlier) in edited.group().out_of_order() {
         let error = format!("“{}” must come after “{}”.", term.label, earlier.label);
-        let _ =
-            sheet.refuse_member(&term.name, &error) || sheet.refuse_member(&earlier.name, error);
+        let _ = sheet.refuse_member(&term.pointer, &error)
+            || sheet.refuse_member(&earlier.pointer, error);
     }
 }
 
@@ -213,11 +235,16 @@ impl Editor<'_> {
     }
 
     pub fn limits(&mut self, offered: &[String]) {
-        let Members {
-            ty, limits: was, ..
-        } = self.was;
+        let ty = &self.was.ty;
+        let Limits {
+            count,
+            total,
+            calls,
+            attempts,
+            concurrent,
+        } = &self.was.limits;
         if ty.actions_in(offered).any(|action| action.priced) {
-            let (domain, total) = (Domain::of(ValueType::Money), was.total.map(Scalar::Money));
+            let (domain, total) = (Domain::of(ValueType::Money), total.map(Scalar::Money));
             let total = self.sheet.member("limits/total").scalar(
                 "",
                 "Most in total",
@@ -225,7 +252,8 @@ impl Editor<'_> {
                 total.as_ref(),
             );
             self.now.limits.total = total.as_ref().and_then(Scalar::money);
-            self.ignore_unless(self.now.is_priced(), "limits/total");
+            self.sheet
+                .ignore_unless(self.now.is_priced(), "limits/total");
         }
         for action in ty
             .actions_in(offered)
@@ -235,82 +263,36 @@ impl Editor<'_> {
                 format!("limits/count/{}", action.name),
                 format!("{}: how many times", action.label),
             );
-            match self.times(&pointer, &label, was.count.get(&action.name).copied()) {
+            match self.times(&pointer, &label, count.get(&action.name).copied()) {
                 Some(count) => self.now.limits.count.insert(action.name.clone(), count),
                 None => self.now.limits.count.remove(&action.name),
             };
-            self.ignore_unless(self.now.has_action(&action.name), &pointer);
+            self.sheet
+                .ignore_unless(self.now.has_action(&action.name), &pointer);
         }
-        self.now.limits.calls = self.times("limits/calls", "Most requests in all", was.calls);
+        self.now.limits.calls = self.times("limits/calls", "Most requests in all", *calls);
         self.sheet
-            .optional(was.calls.is_none() && !ty.requires(Requirement::Calls));
-        if was.attempts.is_some() || ty.requires(Requirement::Attempts) {
+            .optional(calls.is_none() && !ty.requires(Requirement::Calls));
+        if attempts.is_some() || ty.requires(Requirement::Attempts) {
             self.now.limits.attempts = self.times(
                 "limits/attempts",
                 "Most tries, failed ones included",
-                was.attempts,
+                *attempts,
             );
         }
-        if was.concurrent.is_some_and(|most| most > 1) {
-            self.now.limits.concurrent = self.times(
-                "limits/concurrent",
-                "Most under way at once",
-                was.concurrent,
-            );
+        if concurrent.is_some_and(|most| most > 1) {
+            self.now.limits.concurrent =
+                self.times("limits/concurrent", "Most under way at once", *concurrent);
         }
     }
 
     pub fn terms(&mut self, offered: &[String]) {
-        for (index, (term, was)) in self.was.settings().enumerate() {
-            // A standing limit on a date would be stale by the next trip.
-            let dated = matches!(term.domain.value, ValueType::Date | ValueType::Instant);
-            if !term.applies_to_any(offered) || (self.sheet.free && dated) {
-                continue;
-            }
-            let setting = self.term(term, was);
-            self.ignore_unless(term.applies_to_any(&self.now.actions), &term.name);
-            if let Some(slot) = self.now.terms.get_mut(index) {
-                *slot = setting;
-            }
+        let terms = self.was.group().iter().zip(&mut self.now.terms);
+        for ((term, was), setting) in terms.filter(|((term, _), _)| term.applies_to_any(offered)) {
+            *setting = edit_term(&mut self.sheet, "", term, was);
+            let matters = term.applies_to_any(&self.now.actions);
+            self.sheet.ignore_unless(matters, &term.pointer);
         }
-    }
-
-    fn term(&mut self, term: &Term, was: Option<&Setting>) -> Option<Setting> {
-        let sheet = self.sheet.member(&term.name);
-        sheet.gap = was.is_none() && !sheet.free;
-        let bound = was.and_then(Setting::bound);
-        let Some(value) = form_of(term).edit(term, bound, sheet) else {
-            if matches!(was, Some(Setting::Any)) {
-                return Some(Setting::Any);
-            }
-            return self.left_open(term).then_some(Setting::Any);
-        };
-        if bound.is_some_and(|bound| bound.json() == value) {
-            return was.cloned();
-        }
-        let mut reader = Reader::default();
-        let setting = term.read(&mut reader, &(&value).into());
-        if self.left_open(term) {
-            self.sheet.refuse_member(
-                &term.name,
-                "Either give a value or tick “No limit”, not both.",
-            );
-        }
-        for problem in reader.into_problems() {
-            self.sheet
-                .refuse_member(&term.name, problem.message.replace('`', ""));
-        }
-        setting
-    }
-
-    /// A gap is left open only by saying so.
-    fn left_open(&mut self, term: &Term) -> bool {
-        let option = (
-            "any",
-            format!("No limit on {}", term.label.to_lowercase()),
-            false,
-        );
-        self.sheet.gap && term.allow_any && !self.sheet.ticks("", [option]).is_empty()
     }
 
     fn reach(&mut self) {
@@ -389,7 +371,8 @@ impl Editor<'_> {
                 self.sheet
                     .refuse_member("delegation/max_depth", "Fill this in.");
             }
-            self.ignore_unless(!kept.is_empty(), "delegation/max_depth");
+            self.sheet
+                .ignore_unless(!kept.is_empty(), "delegation/max_depth");
         }
         let nobody = kept.is_empty() && !agents.is_empty();
         let hops = hops.map(|hops| hops.try_into().unwrap_or(u32::MAX));
@@ -409,17 +392,6 @@ impl Editor<'_> {
             .ticks("Helpers", [option])
             .is_empty();
         self.now.max_depth = (!allowed).then_some(0);
-    }
-
-    /// A mistake does not matter in a member that the remaining actions have no use for.
-    fn ignore_unless(&mut self, matters: bool, pointer: &str) {
-        let own = self
-            .sheet
-            .fields
-            .iter_mut()
-            .filter(|field| field.pointer == pointer);
-        own.filter(|_| !matters)
-            .for_each(|field| field.error = None);
     }
 
     pub fn finish<T>(self, build: impl FnOnce(Members, &mut Sheet) -> Option<T>) -> Edit<T> {
@@ -443,5 +415,63 @@ impl Editor<'_> {
             fields: sheet.fields,
             result,
         }
+    }
+}
+
+/// Lays out one term, and gives the value that its fields hold. `at` is the pointer of its group.
+pub(super) fn edit_term(
+    sheet: &mut Sheet,
+    at: &str,
+    term: &Term,
+    was: Option<&Setting>,
+) -> Option<Setting> {
+    let has_no_field = match sheet.free {
+        // A standing limit on a date would be stale by the next trip.
+        true => matches!(term.domain.value, ValueType::Date | ValueType::Instant),
+        // Bounding an extra that was left out would stop the person being asked, which is wider.
+        false => term.charge == Charge::Extra && term.optional && was.is_none(),
+    };
+    if has_no_field {
+        return was.cloned();
+    }
+    let pointer = format!("{at}{}", term.pointer);
+    sheet.member(&pointer).gap = was.is_none() && !sheet.free && !term.optional;
+    let bound = was.and_then(Setting::bound);
+    let value = form_of(term).edit(term, bound, sheet);
+    let is_left_open = left_open(sheet, term);
+    let Some(value) = value else {
+        return (is_left_open || matches!(was, Some(Setting::Any))).then_some(Setting::Any);
+    };
+    if bound.is_some_and(|bound| bound.json() == value) {
+        return was.cloned();
+    }
+    if is_left_open {
+        sheet.refuse_this_member("Either give a value or tick “No limit”, not both.");
+    }
+    let mut reader = Reader::default();
+    let setting = term.read(&mut reader, &(&value).into());
+    let is_sound = reader.count() == 0;
+    for problem in reader.into_problems() {
+        sheet.refuse_member(&format!("{pointer}{}", problem.path), field_error(&problem));
+    }
+    setting.filter(|_| is_sound)
+}
+
+/// A gap is left open only by saying so.
+fn left_open(sheet: &mut Sheet, term: &Term) -> bool {
+    let label = format!("No limit on {}", term.label.to_lowercase());
+    sheet.gap && term.allow_any && !sheet.ticks("", [("any", label, false)]).is_empty()
+}
+
+/// A problem as it reads under its own field, with no name of a member in it.
+fn field_error(problem: &Problem) -> String {
+    let named = problem
+        .message
+        .strip_prefix('`')
+        .and_then(|rest| rest.split_once("` "));
+    match (problem.code, named) {
+        (ProblemCode::Missing, _) => "Fill this in.".to_owned(),
+        (_, Some((_, predicate))) => format!("This {}", predicate.replace('`', "")),
+        (_, None) => problem.message.replace('`', ""),
     }
 }

@@ -7,6 +7,7 @@ pub mod ceiling;
 mod diff;
 mod edit;
 mod facts;
+mod headline;
 mod kinds;
 mod rows;
 mod sheet;
@@ -19,8 +20,9 @@ pub use self::{
     diff::{Change, Difference, Direction, diff},
     edit::{Draft, Edit, Edited, Form},
     facts::{FactWords, fact_words},
+    headline::{Headline, Subject, amounts},
     rows::Names,
     sheet::{Control, Field, Input, Posted, Tick},
     typed::{TypedError, typed_money},
-    wording::{Cost, Sentence, Wording},
+    wording::{Sentence, Wording},
 };

@@ -5,8 +5,11 @@ use std::collections::HashMap;
 
 use jiff::{civil::DateTime, tz::TimeZone};
 
-use super::typed::{is_blank, typed_integer, typed_money};
+use super::typed::{is_blank, typed_decimal, typed_integer, typed_money};
 use crate::terms::{Currency, Domain, Moment, Scalar, ValueType, inert, parse_date};
+
+/// The usual hint of a box that holds a list.
+pub(super) const COMMAS: &str = "Put commas between several.";
 
 /// What a browser sent, by the name of the control.
 pub type Posted = HashMap<String, String>;
@@ -22,6 +25,14 @@ pub struct Field {
     pub control: Control,
     /// The member of the entry that it edits.
     pub(super) pointer: String,
+}
+
+impl Field {
+    /// Whether it edits the member at `pointer`, a part of it, or something that it is a part of.
+    pub(super) fn overlaps(&self, pointer: &str) -> bool {
+        let mut steps = self.pointer.split('/').zip(pointer.split('/'));
+        steps.all(|(own, other)| own == other)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,6 +76,8 @@ pub(super) struct Sheet<'a> {
     /// Whether the member in hand has no value yet, and must be given one.
     pub gap: bool,
     pointer: String,
+    /// Starts each label inside a group of terms: `Leg 2: `.
+    group: String,
     pub fields: Vec<Field>,
 }
 
@@ -78,6 +91,7 @@ impl<'a> Sheet<'a> {
             free: false,
             gap: false,
             pointer: String::new(),
+            group: String::new(),
             fields: Vec::new(),
         }
     }
@@ -93,6 +107,20 @@ impl<'a> Sheet<'a> {
         self
     }
 
+    /// Lays out one group of the term in hand. `lay_out` gets the group's pointer, with a `/` after it.
+    pub fn in_group<T>(
+        &mut self,
+        index: usize,
+        label: &str,
+        lay_out: impl FnOnce(&mut Self, &str) -> T,
+    ) -> T {
+        let outer = (self.pointer.clone(), self.group.clone(), self.gap);
+        self.group = format!("{}{label}: ", self.group);
+        let result = lay_out(self, &format!("{}/{index}/", outer.0));
+        (self.pointer, self.group, self.gap) = outer;
+        result
+    }
+
     fn name(&self, part: &str) -> String {
         let name = format!("{}.{}", self.prefix, self.pointer.replace('/', "."));
         if part.is_empty() {
@@ -105,7 +133,7 @@ impl<'a> Sheet<'a> {
     fn push(&mut self, name: String, label: &str, control: Control) {
         self.fields.push(Field {
             name,
-            label: label.to_owned(),
+            label: format!("{}{label}", self.group),
             hint: None,
             error: None,
             control,
@@ -142,13 +170,28 @@ impl<'a> Sheet<'a> {
         let mut own: Vec<_> = self
             .fields
             .iter_mut()
-            .filter(|field| field.pointer == pointer)
+            .filter(|field| field.overlaps(pointer))
             .collect();
         let said = own.iter().any(|field| field.error.is_some());
         if let Some(first) = own.first_mut().filter(|_| !said) {
             first.error = Some(error.into());
         }
         !own.is_empty()
+    }
+
+    /// A mistake does not matter in a member that the remaining actions have no use for.
+    pub fn ignore_unless(&mut self, matters: bool, pointer: &str) {
+        let own = self
+            .fields
+            .iter_mut()
+            .filter(|field| field.overlaps(pointer));
+        own.filter(|_| !matters)
+            .for_each(|field| field.error = None);
+    }
+
+    /// Says what is wrong with the member in hand, unless that has been said.
+    pub fn refuse_this_member(&mut self, error: impl Into<String>) {
+        self.refuse_member(&self.pointer.clone(), error);
     }
 
     /// The chosen ones among `options`: each a part of a name, a label, and whether it starts ticked.
@@ -233,6 +276,7 @@ impl<'a> Sheet<'a> {
         let (input, unit) = match domain.value {
             ValueType::Text | ValueType::Boolean => (Input::Text, None),
             ValueType::Integer => (Input::Integer, None),
+            ValueType::Decimal => (Input::Decimal, domain.unit.clone().map(|[_, many]| many)),
             ValueType::Date => (Input::Date, None),
             ValueType::Instant => (Input::DateTime, Some(Moment::zone_words(&zone))),
             ValueType::Money if currency.is_none() => (Input::Text, None),
@@ -258,10 +302,16 @@ impl<'a> Sheet<'a> {
     }
 
     /// Values with commas between them, in one box.
-    pub fn scalars(&mut self, label: &str, domain: &Domain, current: &[Scalar]) -> Vec<Scalar> {
+    pub fn scalars(
+        &mut self,
+        label: &str,
+        hint: &str,
+        domain: &Domain,
+        current: &[Scalar],
+    ) -> Vec<Scalar> {
         let shown: Vec<_> = current.iter().map(box_text).collect();
         let typed = self.typed("", label, &shown.join(", "), Input::Text, None);
-        self.hint("Put commas between several.");
+        self.hint(hint);
         let Some(typed) = typed else {
             return current.to_vec();
         };
@@ -283,6 +333,7 @@ fn box_text(scalar: &Scalar) -> String {
         Scalar::Text(text) => text.clone(),
         Scalar::Boolean(yes) => if *yes { "yes" } else { "no" }.to_owned(),
         Scalar::Integer(number) => number.to_string(),
+        Scalar::Decimal(number) => number.as_str().to_owned(),
         Scalar::Date(date) => date.to_string(),
         Scalar::Instant(moment) => moment.local().strftime("%Y-%m-%dT%H:%M").to_string(),
         Scalar::Money(money) => money.decimal(),
@@ -303,6 +354,7 @@ fn read(
             _ => return Err("Type yes or no.".to_owned()),
         },
         ValueType::Integer => Scalar::Integer(typed_integer(text).ok_or("Type a whole number.")?),
+        ValueType::Decimal => Scalar::Decimal(typed_decimal(text).map_err(|e| e.to_string())?),
         ValueType::Date => Scalar::Date(parse_date(text).ok_or("Type a date, as in 2030-03-09.")?),
         ValueType::Instant => {
             let at = text

@@ -1,6 +1,6 @@
 //! Numbers as people type them. What could be read in two ways is refused, with both readings.
 
-use crate::terms::{Currency, Money, MoneyError};
+use crate::terms::{Currency, Decimal, Money, MoneyError};
 
 /// Why what was typed is not an amount. The message is for the person who typed it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -26,9 +26,21 @@ pub fn typed_money(text: &str, usual: Option<Currency>) -> Result<Money, TypedEr
         ["", ""] => usual.ok_or(TypedError::NoCurrency)?,
         [mark, ""] | ["", mark] => match usual.filter(|usual| usual.symbol() == mark) {
             Some(usual) => usual,
-            None => Currency::parse(&mark.to_ascii_uppercase())?,
+            // Each of these signs stands for one currency, which `$` and `¥` do not.
+            None => Currency::parse(&match mark {
+                "€" => "EUR".to_owned(),
+                "£" => "GBP".to_owned(),
+                "₹" => "INR".to_owned(),
+                code => code.to_ascii_uppercase(),
+            })?,
         },
         _ => return Err(TypedError::NotANumber),
+    };
+    // A price tag writes a whole amount as `300,-`.
+    let whole = number.trim_end_matches('-').strip_suffix([',', '.']);
+    let number = match whole.filter(|_| number.ends_with('-')) {
+        Some(whole) => &ungrouped(whole)?,
+        None => number,
     };
     Ok(Money::parse(currency, &plain(number, currency.places())?)?)
 }
@@ -37,6 +49,14 @@ pub(super) fn typed_integer(text: &str) -> Option<i64> {
     let text = text.trim_matches(is_blank);
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     Some(plain(digits, 0).ok()?.parse::<i64>().ok()? * sign)
+}
+
+pub(super) fn typed_decimal(text: &str) -> Result<Decimal, TypedError> {
+    let text = text.trim_matches(is_blank);
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or(("", text), |rest| ("-", rest));
+    Decimal::parse(&format!("{sign}{}", plain(digits, usize::MAX)?)).ok_or(TypedError::NotANumber)
 }
 
 pub(super) fn is_blank(c: char) -> bool {

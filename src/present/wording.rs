@@ -8,8 +8,8 @@ use super::{
     rows::{Names, times_words},
 };
 use crate::terms::{
-    Class, DataUse, Entry, Limits, Members, Money, Scalar, Setting, Term, ValueType, grouped,
-    inert, listed,
+    Action, Bound, Charge, Class, DataUse, Entry, Group, Limits, Members, Scalar, Setting, Term,
+    grouped, inert, listed,
 };
 
 /// A sentence about one value. The value is kept apart, so that a page can set it off and text
@@ -98,25 +98,40 @@ impl Wording {
     }
 
     fn of_members(members: &Members, names: Names) -> Self {
-        let services = members
-            .locations
-            .iter()
-            .flatten()
-            .map(|location| inert(&names(location)));
-        let services = listed(services, "or");
-        let terms = members.settings();
+        // A new member does not compile until it is put into words, or is said to need none.
+        let Members {
+            ty,
+            locations,
+            task,
+            deliverable,
+            actions: _,
+            confirm: _,
+            terms: _,
+            data: _,
+            limits: _,
+            agents: _,
+            max_depth: _,
+            expires_at: _,
+            // It only tells entries apart.
+            id: _,
+        } = members;
+        let services = locations.iter().flatten();
+        let services = listed(services.map(|location| inert(&names(location))), "or");
+        // A task that the type supplied is not the agent's word.
+        let supplied = task.as_ref().filter(|_| *task == ty.defaults.task);
+        let own_task = task
+            .as_deref()
+            .filter(|task| *task != ty.label() && supplied.is_none());
+        let mut terms =
+            Vec::from_iter(supplied.map(|task| Sentence::about("The job: {value}", inert(task))));
+        add_terms(members.group(), "", &members.actions, &mut terms);
+        terms.extend(mixed_currencies(members));
         Self {
-            title: members.ty.label().to_owned(),
-            task: members
-                .task
-                .as_deref()
-                .filter(|task| *task != members.ty.label())
-                .map(inert),
-            deliverable: members.deliverable.as_deref().map(inert),
+            title: ty.label().to_owned(),
+            task: own_task.map(inert),
+            deliverable: deliverable.as_deref().map(inert),
             may: may(members),
-            terms: (terms.filter_map(|(term, setting)| Some(Sentence::of_term(term, setting?))))
-                .chain(mixed_currencies(members))
-                .collect(),
+            terms,
             data: DataUse::ALL
                 .into_iter()
                 .filter_map(|how| data(members, how, &services))
@@ -124,6 +139,37 @@ impl Wording {
             bounds: bounds(members, names),
             may_not: may_not(members),
             services,
+        }
+    }
+}
+
+/// A sentence for each term of a group, followed by those of the groups in it. `heading` starts each.
+fn add_terms(group: Group, heading: &str, actions: &[String], all: &mut Vec<Sentence>) {
+    for (term, setting) in group
+        .iter()
+        .filter(|(term, _)| term.applies_to_any(actions))
+    {
+        let mut sentence = match setting {
+            Some(setting) => Sentence::of_term(term, setting),
+            None if term.charge == Charge::Extra && term.optional => Sentence::plain(format!(
+                "{}: nothing, unless you approve it when asked.",
+                term.label
+            )),
+            None => continue,
+        };
+        sentence.before.insert_str(0, heading);
+        all.push(sentence);
+        let groups = setting
+            .and_then(Setting::bound)
+            .into_iter()
+            .flat_map(Bound::groups);
+        for (index, inner) in groups.enumerate() {
+            add_terms(
+                inner,
+                &format!("{heading}{}: ", term.group_label(index)),
+                actions,
+                all,
+            );
         }
     }
 }
@@ -145,20 +191,25 @@ fn may(members: &Members) -> Vec<Sentence> {
         .total
         .filter(|_| members.is_priced())
         .map(|total| {
-            let template = if spends(members) {
+            let template = if members.ty.actions_in(&members.actions).any(Action::spends) {
                 "Spend at most {value} in all, with taxes and fees."
             } else {
                 "Reserve only what would cost at most {value}."
             };
             Sentence::about(template, total.to_string())
         });
-    actions.chain(total).collect()
-}
-
-/// Whether it has a priced action that draws on the total, which a `prepare` does not.
-fn spends(members: &Members) -> bool {
-    let mut actions = members.ty.actions_in(&members.actions);
-    actions.any(|action| action.priced && action.class.rank() > Class::Prepare.rank())
+    let opaque = members
+        .ty
+        .actions_in(&members.actions)
+        .filter(|action| action.opaque);
+    let opaque = opaque.map(|action| Sentence {
+        warning: true,
+        ..Sentence::plain(format!(
+            "We cannot tell what “{}” does or costs.",
+            action.label
+        ))
+    });
+    actions.chain(total).chain(opaque).collect()
 }
 
 fn mixed_currencies(members: &Members) -> Option<Sentence> {
@@ -226,7 +277,9 @@ fn bounds(members: &Members, names: Names) -> Vec<Sentence> {
         calls,
         attempts,
         concurrent,
-        ..
+        // These go with the actions.
+        count: _,
+        total: _,
     } = members.limits;
     let with_effects = |limit: Option<u64>| limit.filter(|_| members.has_effect());
     let end = members.expires_at.as_ref();
@@ -244,8 +297,30 @@ fn bounds(members: &Members, names: Names) -> Vec<Sentence> {
             ["try", "tries"],
         ),
         end.map(|end| Sentence::about("The permission ends on {value}.", end.to_string())),
+        completion(members),
     ];
     sentences.into_iter().flatten().collect()
+}
+
+/// That the entry ends with its last effect, and what ends with it.
+fn completion(members: &Members) -> Option<Sentence> {
+    let actions = || members.ty.actions_in(&members.actions);
+    let highest = actions().map(|action| action.class.rank()).max()?;
+    if !members.ty.completes() || highest == Class::Read.rank() {
+        return None;
+    }
+    let labels = |is_last: bool, word| {
+        let chosen = actions().filter(|action| (action.class.rank() == highest) == is_last);
+        listed(chosen.map(|action| format!("“{}”", action.label)), word)
+    };
+    let also = match labels(false, "and") {
+        others if others.is_empty() => others,
+        others => format!(" That also ends {others}."),
+    };
+    let last = labels(true, "and");
+    Some(Sentence::plain(format!(
+        "It ends sooner, once it has used up {last}.{also}"
+    )))
 }
 
 fn may_not(members: &Members) -> Vec<String> {
@@ -286,64 +361,5 @@ impl Draft {
     /// What it says so far. Its gaps go unmentioned.
     pub fn wording(&self, names: Names) -> Wording {
         Wording::of_members(&self.0, names)
-    }
-}
-
-/// What some entries can cost.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Cost {
-    /// The most that can be spent, in each currency.
-    pub most: Vec<Money>,
-    /// Money can be spent, and the person has yet to say how much.
-    pub unset: bool,
-    /// Something with a price can be reserved.
-    pub reserves: bool,
-    /// Amounts that bound effects which have no price, such as a cancellation fee.
-    pub fees: Vec<Sentence>,
-    /// Some action changes something.
-    pub effects: bool,
-}
-
-impl Cost {
-    pub fn of<'a>(drafts: impl IntoIterator<Item = &'a Draft>) -> Self {
-        let mut cost = Self::default();
-        for Draft(members) in drafts {
-            cost.effects |= members.has_effect();
-            match (spends(members), members.limits.total) {
-                (true, Some(total)) => cost.add(total),
-                (true, None) => cost.unset = true,
-                (false, _) => cost.reserves |= members.is_priced(),
-            }
-            let effects = members
-                .ty
-                .actions_in(&members.actions)
-                .filter(|a| a.class.is_effect());
-            let unpriced: Vec<_> = effects
-                .filter(|a| !a.priced)
-                .map(|action| &action.name)
-                .collect();
-            let fees = members.settings().filter_map(|(term, setting)| {
-                let is_fee =
-                    term.domain.value == ValueType::Money && term.applies_to_any(&unpriced);
-                let setting =
-                    setting.filter(|s| is_fee && !s.scalar().is_some_and(Scalar::is_zero))?;
-                Some(Sentence::of_term(term, setting))
-            });
-            cost.fees.extend(fees);
-        }
-        cost
-    }
-
-    fn add(&mut self, total: Money) {
-        match self
-            .most
-            .iter_mut()
-            .find(|sum| sum.currency() == total.currency())
-        {
-            Some(sum) => {
-                *sum = Money::new(sum.currency(), sum.minor().saturating_add(total.minor()))
-            }
-            None => self.most.push(total),
-        }
     }
 }

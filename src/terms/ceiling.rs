@@ -31,7 +31,8 @@ impl Ceiling {
         reader.finish(entries.map(Self))
     }
 
-    /// Reads a stored ceiling. An entry that today's types refuse is dropped, so it allows nothing.
+    /// Reads a stored ceiling. It is held to none of the validator's rules, but an entry with a
+    /// type, action or term that no longer exists is dropped, so it allows nothing.
     pub fn restore(value: &Value, catalog: &Catalog) -> Self {
         let entries = value.as_array().into_iter().flatten().filter_map(|item| {
             let mut reader = Reader::of_stored();

@@ -1,30 +1,47 @@
 //! Judges one operation against one entry. Counting is the ledger's job.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
-    catalog::{Action, Requirement},
+    catalog::{Action, Requirement, Type},
+    cost::exceeds,
     entry::Entry,
-    facts::{Facts, reason},
+    facts::Facts,
     json::Json,
-    kinds::{Bound, Breach},
     members::{DataUse, Members},
     money::Money,
+    names::folded,
     reader::{MAX_LIST, Reader},
-    term::{Setting, Term},
+    scalar::Scalar,
+    term::{Charge, Setting, Term},
     text::{listed, quoted},
 };
-use crate::wire::{CheckedFacts, Operation, Reason, ReasonCode};
+use crate::wire::{Operation, Reason, ReasonCode};
+
+/// The most values of unique facts in one operation. Each is a row in the store.
+const MAX_UNIQUE: usize = 100;
 
 /// What an entry makes of an operation.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Checked {
     /// Every reason to refuse it. Empty if its action, terms and data all fit.
     pub reasons: Vec<Reason>,
-    /// The facts that a term or the price used, normalised.
-    pub facts: CheckedFacts,
+    /// The facts that a term or the price used, and those that the type shows, normalised.
+    pub facts: Map<String, Value>,
     /// The price of a priced action.
     pub total: Option<Money>,
+    /// It has an extra that no term bounds, so the person must approve it.
+    pub has_unbounded_extra: bool,
+    /// The values that no earlier effect of the same person, service and action may have had.
+    pub unique: Vec<UniqueFact>,
+}
+
+/// One value of a fact that is declared `unique`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UniqueFact {
+    pub name: String,
+    /// The same for every way of writing the value. It is stored, so its form must never change.
+    pub key: String,
 }
 
 impl Entry {
@@ -46,15 +63,28 @@ impl Entry {
         };
 
         let mut facts = Facts::new(&op.facts);
-        for (term, bound) in self.bounds_on(action) {
-            facts.term = &term.name;
-            if let Some(breach) = bound.breach(term, &mut facts) {
-                let actual = facts.as_used(&term.fact);
-                facts.reasons.push(violation(term, bound, &breach, actual));
+        let mut has_unbounded_extra = false;
+        for (term, setting) in self.terms_of(action) {
+            facts.term = Some(&term.name);
+            match setting {
+                Some(setting @ Setting::Bound(bound)) => match bound.breach(term, &mut facts) {
+                    Some(breach) => refuse_term(term, setting, breach.message, &mut facts),
+                    None => check_fee(term, setting, action, &mut facts),
+                },
+                None if term.charge == Charge::Extra && facts.is_stated(&term.fact) => {
+                    let extra = term.stated_fee(action, &mut facts);
+                    has_unbounded_extra |= term.is_fee_for(action) && extra != Some(Vec::new());
+                }
+                // A fee that is left open need not be stated. If it is, the receipt shows it.
+                None | Some(Setting::Any) if term.is_fee_for(action) => {
+                    facts.if_possible(|facts| term.stated_fee(action, facts));
+                }
+                None | Some(Setting::Any) => {}
             }
         }
         let total = price(action, &mut facts);
-        let (used, mut reasons) = (facts.used(), facts.reasons);
+        let unique = self.ty().read_shown_facts(action, &mut facts);
+        let (used, mut reasons) = (facts.used, facts.reasons);
         if let Some((total, limit)) = total.zip(self.limits().total)
             && total.currency() != limit.currency()
         {
@@ -78,6 +108,8 @@ impl Entry {
             reasons,
             facts: used,
             total,
+            has_unbounded_extra,
+            unique,
         }
     }
 
@@ -97,20 +129,16 @@ impl Entry {
         }
 
         let mut facts = Facts::new(&op.facts);
-        for (term, bound) in self.bounds_on(action) {
-            if let Some(breach) = bound.breach(term, &mut facts) {
-                let exact = term.read(&mut Reader::default(), &Json::from(&breach.remedy?));
-                let mut setting = exact.or(term.allow_any.then_some(Setting::Any))?;
-                // A list comes back without the values that the type does not know.
-                if setting
-                    .bound()
-                    .is_some_and(|b| b.breach(term, &mut facts).is_some())
-                {
-                    setting = term.allow_any.then_some(Setting::Any)?;
-                }
-                *wider.terms.get_mut(self.ty().term_index(&term.name)?)? = Some(setting);
+        for (term, setting) in wider.ty.terms.iter().zip(&mut wider.terms) {
+            let Some(setting) = setting.as_mut().filter(|_| term.applies_to(&action.name)) else {
+                continue;
+            };
+            if let Some(breach) = setting.bound().and_then(|b| b.breach(term, &mut facts)) {
+                *setting = term.remedied(&breach, &mut facts)?;
             }
+            check_fee(term, setting, action, &mut facts);
         }
+        self.ty().read_shown_facts(action, &mut facts);
         if let Some(price) = price(action, &mut facts) {
             let limit = wider.limits.total.get_or_insert(price);
             if price.partial_cmp(limit)?.is_gt() {
@@ -136,7 +164,7 @@ impl Entry {
             &mut reader,
             Json::from(&wider.json()).as_object()?,
         );
-        wider.require_order(&mut reader);
+        wider.group().require_order(&mut reader);
         reader.finish(Some(wider.json())).ok()
     }
 
@@ -146,12 +174,9 @@ impl Entry {
             .filter(|_| op.type_name == self.ty().name())
     }
 
-    fn bounds_on(&self, action: &Action) -> impl Iterator<Item = (&Term, &dyn Bound)> {
-        let applying = self
-            .members()
-            .settings()
-            .filter(|(term, _)| term.applies_to(&action.name));
-        applying.filter_map(|(term, setting)| Some((term, setting?.bound()?)))
+    fn terms_of(&self, action: &Action) -> impl Iterator<Item = (&Term, Option<&Setting>)> {
+        let terms = self.members().group().iter();
+        terms.filter(|(term, _)| term.applies_to(&action.name))
     }
 
     fn undeclared_data(&self, action: &Action, op: &Operation) -> impl Iterator<Item = Reason> {
@@ -191,21 +216,95 @@ impl Entry {
     }
 }
 
-fn price(action: &Action, facts: &mut Facts) -> Option<Money> {
-    facts.term = "limits.total";
-    action.priced.then(|| facts.money("total")).flatten()
+impl Type {
+    /// The facts that it declares, to keep until a person has been asked about them.
+    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
+        let of_terms = self.terms.iter().map(|term| &term.fact);
+        let known: Vec<_> = of_terms
+            .chain(self.facts.iter().map(|fact| &fact.name))
+            .collect();
+        let mut facts = stated.clone();
+        facts.retain(|key, _| known.iter().any(|name| name.split('.').next() == Some(key)));
+        facts
+    }
+
+    /// Reads the facts that it declares for an action, and returns the values that must be unique.
+    fn read_shown_facts(&self, action: &Action, facts: &mut Facts) -> Vec<UniqueFact> {
+        facts.term = None;
+        let mut unique = Vec::new();
+        for fact in self
+            .facts
+            .iter()
+            .filter(|fact| fact.actions.contains(&action.name))
+        {
+            if fact.optional && !facts.is_stated(&fact.name) {
+                continue;
+            }
+            let values = facts.each(&fact.name, |reader, value| fact.value.read(reader, value));
+            for value in values
+                .iter()
+                .flatten()
+                .filter(|_| fact.unique && action.class.is_effect())
+            {
+                let (name, key) = (fact.name.clone(), unique_key(value));
+                let value = UniqueFact { name, key };
+                if unique.contains(&value) {
+                    facts.inconsistent(format!("The fact `{}` repeats a value.", fact.name));
+                } else if unique.len() == MAX_UNIQUE {
+                    facts.inconsistent(format!("At most {MAX_UNIQUE} values can be unique."));
+                } else {
+                    unique.push(value);
+                }
+            }
+        }
+        unique
+    }
 }
 
-fn violation(term: &Term, bound: &dyn Bound, breach: &Breach, actual: Option<Value>) -> Reason {
-    let (label, relation) = (&term.label, term.relation());
-    let message = format!(
-        "{label}: the grant says {relation} {}, and this is {}.",
-        bound.words(term),
-        breach.words
-    );
+fn unique_key(value: &Scalar) -> String {
+    match value {
+        Scalar::Text(text) => folded(text),
+        Scalar::Decimal(number) => number.canonical(),
+        Scalar::Instant(moment) => moment.timestamp().to_string(),
+        Scalar::Boolean(_) | Scalar::Integer(_) | Scalar::Date(_) | Scalar::Money(_) => {
+            value.json().to_string()
+        }
+    }
+}
+
+fn price(action: &Action, facts: &mut Facts) -> Option<Money> {
+    facts.term = Some("limits.total");
+    action.priced.then(|| facts.money(&action.price_fact))?
+}
+
+/// Each amount of a list may fit a term while their sum does not. The worst case counts a fee's
+/// bound once for each operation, so the sum is held to it.
+fn check_fee(term: &Term, setting: &Setting, action: &Action, facts: &mut Facts) {
+    if term.is_fee_for(action)
+        && let Some(cap) = term.fee_cap(Some(setting), action)
+        && let Some(stated) = term.stated_fee(action, facts)
+        && exceeds(&stated, &cap)
+    {
+        let sum = listed(stated.iter().map(Money::to_string), "and");
+        let message = format!(
+            "{}: the amounts add up to {sum}, which is too much.",
+            term.label
+        );
+        refuse_term(term, setting, message, facts);
+    }
+}
+
+fn refuse_term(term: &Term, setting: &Setting, message: String, facts: &mut Facts) {
+    facts.refuse(Reason {
+        allowed: Some(setting.json()),
+        actual: facts.as_used(&term.fact),
+        ..Reason::new(ReasonCode::TermViolated, message)
+    });
+}
+
+fn reason(code: ReasonCode, term: &str, message: impl Into<String>) -> Reason {
     Reason {
-        allowed: Some(bound.json()),
-        actual,
-        ..reason(ReasonCode::TermViolated, &term.name, message)
+        term: Some(term.to_owned()),
+        ..Reason::new(code, message)
     }
 }

@@ -7,10 +7,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    catalog::{Requirement, Type},
+    catalog::Type,
     fit::{Outer, excesses},
     json::Json,
-    members::{DataUse, Limits, Members},
+    limits::Limits,
+    members::{DataUse, Members},
     moment::Moment,
     money::Currency,
     reader::Reader,
@@ -43,8 +44,11 @@ impl Entry {
     /// Freezes `members`, or reports what they lack.
     pub(crate) fn complete(mut members: Members, reader: &mut Reader) -> Option<Self> {
         members.prune();
-        members.require_all(reader);
-        members.require_order(reader);
+        members.require_bounds(reader);
+        if members.task.is_none() {
+            reader.missing("task", "tell the person what the job is");
+        }
+        members.group().require_order(reader);
         let ends = members.expires_at.clone()?;
         Some(Self::freeze(members, ends))
     }
@@ -59,14 +63,18 @@ impl Entry {
         }))
     }
 
-    /// Reads a stored entry. Nothing is checked against the time or today's registrations.
+    /// Reads a stored entry. It is held to none of the validator's rules, which may have become
+    /// stricter, and neither to the time nor to today's registrations.
     pub fn restore(json: &str, ty: Arc<Type>) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::of_stored();
         let entry = match serde_json::from_str(json) {
             Ok(Json::Object(object))
                 if object.get("type").and_then(Json::as_str) == Some(ty.name()) =>
             {
-                Self::complete(Members::read(&ty, &mut reader, &object), &mut reader)
+                let members = Members::read(&ty, &mut reader, &object);
+                members.require_bounds(&mut reader);
+                let ends = members.expires_at.clone();
+                ends.map(|ends| Self::freeze(members, ends))
             }
             _ => reader.invalid(format!("is not a stored `{}` entry", ty.name())),
         };
@@ -85,7 +93,10 @@ impl Entry {
     }
 
     pub fn id(&self) -> &str {
-        self.members().id.as_deref().unwrap_or(self.ty().name())
+        self.members()
+            .id
+            .as_deref()
+            .unwrap_or(self.ty().default_id())
     }
 
     pub fn ty(&self) -> &Arc<Type> {
@@ -189,22 +200,29 @@ impl Entry {
 
     /// Whether introspection alone does not authorize the action.
     pub fn gate_required(&self, action: &str) -> bool {
-        self.ty()
-            .action(action)
-            .is_none_or(|action| action.class.is_effect())
+        let ty = self.ty();
+        ty.action(action)
+            .is_none_or(|action| ty.always_gates(action))
             || self.limits().calls.is_some()
             || self.needs_confirmation(action)
-            || self.ty().requires(Requirement::DataRead)
             || !self.data(DataUse::Read).is_empty()
     }
 
-    /// Whether `parent` is of the same version of the type, and allows all that this allows.
+    /// Whether `parent` allows all that this allows.
+    ///
+    /// The two may be of different versions of the type, as after an amendment. The later version
+    /// may ask for more facts or approvals, so the gate then checks an operation against both.
     pub fn fits_inside(&self, parent: &Self) -> bool {
-        self.ty().digest() == parent.ty().digest()
-            && self
-                .actions()
-                .iter()
-                .all(|action| parent.has_action(action))
+        let is_granted = |name: &String| {
+            let both = self.ty().action(name).zip(parent.ty().action(name));
+            parent.has_action(name)
+                && both.is_some_and(|(own, above)| {
+                    own.counts_like(above)
+                        && (self.gate_required(name) || !parent.ty().always_gates(above))
+                })
+        };
+        self.ty().name() == parent.ty().name()
+            && self.actions().iter().all(is_granted)
             && excesses(
                 self.members(),
                 parent.members(),

@@ -1,75 +1,69 @@
-//! The facts of one operation, read as terms ask for them.
+//! The facts of one operation, read as its type asks for them.
 //!
-//! What no term asks for is never read, so it can be neither stored nor shown.
-
-use std::ops::Range;
+//! A fact that the type does not ask for is never read, so it is not stored with the attempt.
 
 use serde::Serialize;
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value, json};
 
 use super::{
-    catalog::Type,
     json::Json,
+    kinds::each::MAX_GROUPS,
     money::Money,
     reader::Reader,
     scalar::{Domain, Scalar, ValueType},
 };
-use crate::wire::{CheckedFacts, Reason, ReasonCode};
+use crate::wire::{Reason, ReasonCode};
 
 /// The most values in a fact that is a list.
 const MAX_VALUES: usize = 1000;
+/// The most reasons that are given for the facts of one operation.
+const MAX_REASONS: usize = 128;
 
 /// A method that returns `None` has recorded a reason, once for each fact.
 pub(crate) struct Facts<'a> {
     stated: &'a Map<String, Value>,
+    /// Where `stated` lies among the operation's facts, such as `legs.0.`. Empty at the top.
+    prefix: String,
     /// The term that reasons are recorded against.
-    pub term: &'a str,
-    /// The facts that were read, and where each one's value is in `written`.
-    used: Vec<(&'a str, Range<usize>)>,
-    /// Those facts, normalised, as the members of a JSON object.
-    written: Vec<u8>,
+    pub term: Option<&'a str>,
+    /// The facts that were read, normalised, each in the place where it was stated.
+    pub used: Map<String, Value>,
     pub reasons: Vec<Reason>,
-    refused: Vec<String>,
-    reader: Reader,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(stated: &'a Map<String, Value>) -> Self {
         Self {
             stated,
-            term: "",
-            used: Vec::with_capacity(16),
-            written: Vec::with_capacity(1024),
+            prefix: String::new(),
+            term: None,
+            used: Map::new(),
             reasons: Vec::new(),
-            refused: Vec::new(),
-            reader: Reader::default(),
         }
     }
 
-    /// The facts that were read, normalised.
-    pub fn used(&self) -> CheckedFacts {
-        let members = str::from_utf8(&self.written).expect("JSON is UTF-8");
-        let object = RawValue::from_string(["{", members, "}"].concat());
-        CheckedFacts(object.expect("these are members").into())
-    }
-
-    /// One of them.
+    /// A fact that was read, normalised.
     pub fn as_used(&self, name: &str) -> Option<Value> {
-        let (_, value) = self.used.iter().find(|(used, _)| *used == name)?;
-        serde_json::from_slice(&self.written[value.clone()]).ok()
+        let used = self.used.get(name).or_else(|| nested(&self.used, name));
+        used.cloned()
     }
 
     /// `null` and `[]` state nothing. Every element of `[]` would fit any bound.
-    fn get(&self, name: &str) -> Option<(&'a String, &'a Value)> {
-        let is_empty =
-            |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-        self.stated
-            .get_key_value(name)
-            .filter(|(_, value)| !is_empty(value))
+    fn get(&self, name: &str) -> Option<&'a Value> {
+        let value = self.stated.get(name).or_else(|| nested(self.stated, name));
+        value.filter(|value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty))
     }
 
     pub fn is_stated(&self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+
+    /// Reads facts that need not be there. Whatever is missing or malformed is no reason to refuse.
+    pub fn if_possible<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.reasons.len();
+        let result = read(self);
+        self.reasons.truncate(before);
+        result
     }
 
     /// A fact that is one value or a list of them.
@@ -101,13 +95,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn scalars(&mut self, name: &str, of: &Domain) -> Option<Vec<Scalar>> {
-        self.each(name, |reader, value| {
-            match of.value.read(reader, value)? {
-                // Minus one room would be under any cap.
-                Scalar::Integer(..0) if of.min >= 0 => reader.invalid("must not be negative"),
-                read => Some(read),
-            }
-        })
+        self.each(name, |reader, value| of.read_fact(reader, value))
     }
 
     /// A fact that cannot be a list.
@@ -119,76 +107,103 @@ impl<'a> Facts<'a> {
         self.scalar(name, ValueType::Money)?.money()
     }
 
+    /// A fact that is a list of objects. `read` gets the index and the facts of each in turn.
+    pub fn groups<T>(
+        &mut self,
+        name: &str,
+        mut read: impl FnMut(usize, &mut Self) -> T,
+    ) -> Option<Vec<T>> {
+        let list = self.require(name)?.as_array();
+        let list = list.filter(|list| list.len() <= MAX_GROUPS);
+        let objects: Option<Vec<_>> =
+            list.and_then(|list| list.iter().map(Value::as_object).collect());
+        let path = format!("{}{name}", self.prefix);
+        let Some(objects) = objects else {
+            let expected = format!("a list of at most {MAX_GROUPS} objects");
+            self.inconsistent(format!("The fact `{path}` must be {expected}."));
+            return None;
+        };
+        let (mut results, mut used) = (Vec::new(), Vec::new());
+        for (index, stated) in objects.into_iter().enumerate() {
+            let mut group = Self {
+                prefix: format!("{path}.{index}."),
+                term: self.term,
+                ..Self::new(stated)
+            };
+            results.push(read(index, &mut group));
+            group
+                .reasons
+                .into_iter()
+                .for_each(|reason| self.refuse(reason));
+            used.push(Value::Object(group.used));
+        }
+        self.keep(name, || used.into());
+        Some(results)
+    }
+
+    fn require(&mut self, name: &str) -> Option<&'a Value> {
+        let prefix = &self.prefix;
+        let Some(value) = self.get(name) else {
+            let message = format!("The operation must state the fact `{prefix}{name}`.");
+            self.refuse(Reason::new(ReasonCode::MissingFact, message));
+            return None;
+        };
+        if nested(self.stated, name).is_some() && self.stated.contains_key(name) {
+            self.inconsistent(format!("The fact `{prefix}{name}` is stated twice."));
+            return None;
+        }
+        Some(value)
+    }
+
     fn read<T: Serialize>(
         &mut self,
         name: &str,
         read: impl FnOnce(&mut Reader, &Json) -> Option<T>,
     ) -> Option<T> {
-        let Some((name, value)) = self.get(name) else {
-            let message = format!("The operation must state the fact `{name}`.");
-            return self.refuse(name, ReasonCode::MissingFact, message);
+        let value = self.require(name)?;
+        let mut reader = Reader::default();
+        let path = [&self.prefix, name].concat();
+        let Some(fact) = reader.under(&path, |reader| read(reader, &value.into())) else {
+            let problems = reader.into_problems().into_iter();
+            let messages: Vec<_> = problems.take(3).map(|problem| problem.message).collect();
+            self.inconsistent(format!("The fact {}", messages.join(" ")));
+            return None;
         };
-        match self
-            .reader
-            .under(name, |reader| read(reader, &value.into()))
+        self.keep(name, || json!(fact));
+        Some(fact)
+    }
+
+    /// Notes a fact as used, unless it has been.
+    fn keep(&mut self, name: &str, value: impl FnOnce() -> Value) {
+        let (mut object, mut key) = (&mut self.used, name);
+        while let Some((outer, rest)) = key.split_once('.')
+            && !self.stated.contains_key(name)
         {
-            Some(fact) => {
-                if self.used.iter().all(|(used, _)| used != name) {
-                    self.write(name, &fact).expect("facts are plain JSON");
-                }
-                Some(fact)
-            }
-            None => {
-                let problems = std::mem::take(&mut self.reader).into_problems().into_iter();
-                let messages: Vec<_> = problems.take(3).map(|problem| problem.message).collect();
-                let message = format!("The fact {}", messages.join(" "));
-                self.refuse(name, ReasonCode::InconsistentFacts, message)
-            }
+            let Value::Object(inner) = object.entry(outer).or_insert_with(|| json!({})) else {
+                return;
+            };
+            (object, key) = (inner, rest);
+        }
+        object.entry(key).or_insert_with(value);
+    }
+
+    /// Records a reason against the term in hand. Several terms may find the same fault in a fact.
+    pub fn refuse(&mut self, mut reason: Reason) {
+        let is_new = self.reasons.iter().all(|old| old.message != reason.message);
+        if is_new && self.reasons.len() < MAX_REASONS {
+            reason.term = self.term.map(str::to_owned);
+            self.reasons.push(reason);
         }
     }
 
-    fn write(&mut self, name: &'a str, fact: &impl Serialize) -> serde_json::Result<()> {
-        if !self.used.is_empty() {
-            self.written.push(b',');
-        }
-        serde_json::to_writer(&mut self.written, name)?;
-        self.written.push(b':');
-        let start = self.written.len();
-        serde_json::to_writer(&mut self.written, fact)?;
-        self.used.push((name, start..self.written.len()));
-        Ok(())
-    }
-
-    fn refuse<T>(&mut self, name: &str, code: ReasonCode, message: String) -> Option<T> {
-        if !self.refused.iter().any(|refused| refused == name) {
-            self.refused.push(name.to_owned());
-            self.reasons.push(reason(code, self.term, message));
-        }
-        None
-    }
-
-    /// Records that facts contradict each other.
+    /// Records that a fact is malformed, or that facts contradict each other.
     pub fn inconsistent(&mut self, message: impl Into<String>) {
-        self.reasons
-            .push(reason(ReasonCode::InconsistentFacts, self.term, message));
+        self.refuse(Reason::new(ReasonCode::InconsistentFacts, message));
     }
 }
 
-impl Type {
-    /// The facts that the type has a term for, normalised, to keep until a person has been asked
-    /// about them. Someone who left the choice of flight open still needs to see which one it is.
-    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
-        let mut facts = Facts::new(stated);
-        for term in &self.terms {
-            term.kind.rules().read_facts(term, &mut facts);
-        }
-        facts.used().to_map()
-    }
-}
-
-pub(super) fn reason(code: ReasonCode, term: &str, message: impl Into<String>) -> Reason {
-    Reason {
-        term: Some(term.to_owned()),
-        ..Reason::new(code, message)
-    }
+/// The value at a dotted path into nested objects. `None` for a name with no dot.
+fn nested<'a>(facts: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    let (first, rest) = path.split_once('.')?;
+    rest.split('.').try_fold(facts.get(first)?, Value::get)
 }

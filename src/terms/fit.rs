@@ -3,10 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    catalog::Action,
+    catalog::Type,
+    group::Group,
+    kinds::Bound,
+    limits::Limits,
     members::{DataUse, Members},
+    moment::Moment,
     reader::Reader,
-    term::Setting,
+    term::{Charge, Setting, Term},
 };
 use crate::wire::ProblemCode;
 
@@ -24,14 +28,19 @@ pub(crate) enum Outer {
 pub(crate) struct Excess {
     /// Relative to the entry, such as `limits/total`.
     pub pointer: String,
+    /// `null` where the member must be left out.
     pub allowed: Value,
 }
 
 impl Excess {
     pub fn report(self, reader: &mut Reader, bound_by: &str) {
-        let predicate = format!("is wider than {bound_by} allows, which is {}", self.allowed);
+        let allowed = Some(self.allowed).filter(|allowed| !allowed.is_null());
+        let predicate = match &allowed {
+            Some(allowed) => format!("is wider than {bound_by} allows, which is {allowed}"),
+            None => format!("is wider than {bound_by}, which leaves it out and asks the person"),
+        };
         reader.under(&self.pointer, |r| {
-            r.report(ProblemCode::Wider, predicate, Some(self.allowed))
+            r.report(ProblemCode::Wider, predicate, allowed)
         });
     }
 }
@@ -47,21 +56,40 @@ pub(crate) fn excesses(
 ) -> Vec<Excess> {
     let mut comparison = Comparison {
         inner,
-        outer,
         role,
         found: Vec::new(),
     };
-    comparison.reach();
-    comparison.limits(inner.ty.actions_in(actions));
-    comparison.sharing();
-    comparison.confirmations(actions);
-    comparison.terms(actions);
+    let Members {
+        ty,
+        locations,
+        expires_at,
+        limits,
+        data,
+        agents,
+        max_depth,
+        confirm,
+        terms,
+        actions: _,
+        // These bound nothing.
+        id: _,
+        task: _,
+        deliverable: _,
+    } = outer;
+    comparison.reach(locations.as_deref(), expires_at.as_ref());
+    comparison.limits(limits, ty, actions);
+    comparison.data(data.as_ref().unwrap_or(&[None, None, None]));
+    comparison.helpers(agents.as_deref(), *max_depth);
+    comparison.confirmations(confirm.as_deref().unwrap_or_default(), actions);
+    let terms = Group {
+        terms: &ty.terms,
+        settings: terms,
+    };
+    comparison.terms("", inner.group(), terms, actions);
     comparison.found
 }
 
 struct Comparison<'a> {
     inner: &'a Members,
-    outer: &'a Members,
     role: Outer,
     found: Vec<Excess>,
 }
@@ -106,61 +134,61 @@ impl Comparison<'_> {
         }
     }
 
-    fn reach(&mut self) {
-        let Self { inner, outer, .. } = *self;
-        self.subset(
-            &["locations"],
-            inner.locations.as_deref(),
-            outer.locations.as_deref(),
-        );
-        if let Some(end) = &outer.expires_at
-            && !inner.expires_at.as_ref().is_some_and(|at| at <= end)
-        {
-            self.exceed("expires_at", end.as_str().into());
-        }
+    fn reach(&mut self, locations: Option<&[String]>, end: Option<&Moment>) {
+        let inner = self.inner;
+        self.subset(&["locations"], inner.locations.as_deref(), locations);
+        self.at_most(&["expires_at"], inner.expires_at.as_ref(), end);
     }
 
-    fn limits<'t>(&mut self, actions: impl Iterator<Item = &'t Action>) {
-        let (inner, outer) = (&self.inner.limits, &self.outer.limits);
+    fn limits(&mut self, outer: &Limits, outer_type: &Type, actions: &[impl AsRef<str>]) {
+        let Limits {
+            count,
+            total,
+            calls,
+            attempts,
+            concurrent,
+        } = outer;
+        let Members {
+            ty, limits: own, ..
+        } = self.inner;
         let (mut effects, mut priced) = (false, false);
-        for action in actions {
+        for action in ty.actions_in(actions) {
             // The outer may be of a later version of the type, with stricter ideas of the action.
-            let later = self.outer.ty.action(&action.name).unwrap_or(action);
+            let later = outer_type.action(&action.name).unwrap_or(action);
             effects |= action.class.is_effect() || later.class.is_effect();
             priced |= action.priced || later.priced;
             let name = action.name.as_str();
             self.at_most(
                 &["limits", "count", name],
-                inner.count.get(name),
-                outer.count.get(name),
+                own.count.get(name),
+                count.get(name),
             );
         }
         if priced {
-            self.at_most(&["limits", "total"], inner.total, outer.total);
+            self.at_most(&["limits", "total"], own.total, *total);
         }
-        self.at_most(&["limits", "calls"], inner.calls, outer.calls);
+        self.at_most(&["limits", "calls"], own.calls, *calls);
         if effects {
-            self.at_most(&["limits", "attempts"], inner.attempts, outer.attempts);
-            let most = self.or_implied(outer.concurrent, 1);
-            self.at_most(
-                &["limits", "concurrent"],
-                inner.concurrent.or(Some(1)),
-                most,
+            self.at_most(&["limits", "attempts"], own.attempts, *attempts);
+            let most = self.or_implied(*concurrent, 1);
+            self.at_most(&["limits", "concurrent"], own.concurrent.or(Some(1)), most);
+        }
+    }
+
+    fn data(&mut self, outer: &[Option<Vec<String>>; 3]) {
+        for (how, outer) in DataUse::ALL.into_iter().zip(outer) {
+            self.subset(
+                &["data", how.name()],
+                self.inner.data(how),
+                outer.as_deref(),
             );
         }
     }
 
-    fn sharing(&mut self) {
-        let Self { inner, outer, .. } = *self;
-        for how in DataUse::ALL {
-            self.subset(&["data", how.name()], inner.data(how), outer.data(how));
-        }
-        self.subset(
-            &["delegation", "agents"],
-            inner.agents.as_deref(),
-            outer.agents.as_deref(),
-        );
-        let most = self.or_implied(outer.max_depth, 0);
+    fn helpers(&mut self, agents: Option<&[String]>, max_depth: Option<u32>) {
+        let inner = self.inner;
+        self.subset(&["delegation", "agents"], inner.agents.as_deref(), agents);
+        let most = self.or_implied(max_depth, 0);
         self.at_most(
             &["delegation", "max_depth"],
             inner.max_depth.or(Some(0)),
@@ -168,40 +196,54 @@ impl Comparison<'_> {
         );
     }
 
-    fn confirmations(&mut self, actions: &[impl AsRef<str>]) {
-        let Self {
-            inner, outer, role, ..
-        } = *self;
-        let mut actions = actions.iter().map(AsRef::as_ref);
-        let dropped =
-            |action| inner.has_action(action) && outer.confirms(action) && !inner.confirms(action);
-        if role == Outer::Parent && actions.any(dropped) {
-            self.exceed("confirm", json!(outer.confirm));
+    fn confirmations(&mut self, confirmed: &[String], actions: &[impl AsRef<str>]) {
+        let inner = self.inner;
+        let dropped = |action: &String| {
+            actions.iter().any(|name| name.as_ref() == action)
+                && inner.has_action(action)
+                && !inner.confirms(action)
+        };
+        if self.role == Outer::Parent && confirmed.iter().any(dropped) {
+            self.exceed("confirm", confirmed.into());
         }
     }
 
-    fn terms(&mut self, actions: &[impl AsRef<str>]) {
-        let Self { inner, outer, .. } = *self;
-        for (term, setting) in outer.settings() {
-            let Some(setting @ Setting::Bound(_)) = setting else {
-                continue;
+    /// `at` is the pointer of the group, with a `/` after it. It is empty for an entry's own terms.
+    fn terms(&mut self, at: &str, inner: Group, outer: Group, actions: &[impl AsRef<str>]) {
+        for (term, setting) in outer
+            .iter()
+            .filter(|(term, _)| term.applies_to_any(actions))
+        {
+            let pointer = || format!("{at}{}", term.pointer);
+            let own = || inner.get(&term.name);
+            let bound = match setting {
+                Some(Setting::Bound(bound)) => bound.as_ref(),
+                // Without the term the person is asked about each extra, and with it they are not.
+                None if term.charge == Charge::Extra
+                    && self.role == Outer::Parent
+                    && own().is_some_and(|(_, setting)| setting.is_some()) =>
+                {
+                    self.exceed(pointer(), Value::Null);
+                    continue;
+                }
+                None | Some(Setting::Any) => continue,
             };
-            let mut bounded = actions
-                .iter()
-                .map(AsRef::as_ref)
-                .filter(|a| term.applies_to(a))
-                .peekable();
-            if bounded.peek().is_none() {
-                continue;
-            }
             // Across versions of a type, a term that cannot be compared does not fit.
-            let fits = inner.setting(&term.name).is_some_and(|(own, own_setting)| {
-                (std::ptr::eq(own, term)
-                    || own.means_the_same_as(term) && bounded.all(|a| own.applies_to(a)))
-                    && own_setting.inside(setting)
-            });
-            if !fits {
-                self.exceed(&term.name, setting.json());
+            let comparable = |(own, _): &(&Term, _)| {
+                let mut bounded = actions
+                    .iter()
+                    .map(AsRef::as_ref)
+                    .filter(|a| term.applies_to(a));
+                std::ptr::eq(*own, term)
+                    || own.is_as_strict_as(term) && bounded.all(|action| own.applies_to(action))
+            };
+            let own = own().filter(comparable).and_then(|(_, own)| own?.bound());
+            if !own.is_some_and(|own| own.inside(bound)) {
+                self.exceed(pointer(), bound.json());
+            }
+            let groups = own.into_iter().flat_map(Bound::groups).zip(bound.groups());
+            for (index, (inner, outer)) in groups.enumerate() {
+                self.terms(&format!("{}/{index}/", pointer()), inner, outer, actions);
             }
         }
     }

@@ -2,21 +2,26 @@
 //!
 //! Entries, narrowing requests, ceilings and templates are all read into this one shape. They
 //! differ only in what an absent member means.
+//!
+//! Code that must consider every member takes [`Members`] apart without `..`, so that a new one
+//! does not compile until it is handled.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{
     catalog::{Requirement, Type},
+    group::{self, Group},
     json::{Json, Object},
+    limits::Limits,
     moment::Moment,
     money::Money,
     reader::Reader,
-    term::{Setting, Term},
+    term::Setting,
 };
 pub(super) use crate::wire::COMMON_MEMBERS;
-use crate::wire::{DeclaredData, ProblemCode};
+use crate::wire::DeclaredData;
 
 /// More hops than any server would allow.
 const MAX_DEPTH: i64 = 1000;
@@ -39,17 +44,6 @@ pub(crate) struct Members {
     pub confirm: Option<Vec<String>>,
     /// In the order of the type's terms.
     pub terms: Vec<Option<Setting>>,
-}
-
-/// How much an entry may be used.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Limits {
-    /// How many of each effect may succeed.
-    pub count: BTreeMap<String, u64>,
-    pub total: Option<Money>,
-    pub calls: Option<u64>,
-    pub attempts: Option<u64>,
-    pub concurrent: Option<u64>,
 }
 
 /// The three separate permissions over a category of data.
@@ -93,23 +87,24 @@ pub(super) fn is_category(name: &str) -> bool {
 }
 
 fn read_word(reader: &mut Reader, value: &Json) -> Option<String> {
-    (value
-        .as_str()
-        .filter(|word| is_category(word))
-        .map(str::to_owned))
-    .or_else(|| reader.invalid("must be 1 to 80 letters, digits, `_`, `.`, `:` or `-`"))
+    let predicate = "must be 1 to 80 letters, digits, `_`, `.`, `:` or `-`";
+    let word = value.as_str().or_else(|| reader.invalid(predicate))?;
+    reader.insist(is_category(word), predicate)?;
+    Some(word.to_owned())
+}
+
+/// The name of a type where that can be an id with `-16` after it, or else its last word.
+pub(super) fn default_id(type_name: &str) -> String {
+    let fits = |id: &&str| is_category(id) && id.len() <= 72;
+    let words = type_name.rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c));
+    let id = std::iter::once(type_name).chain(words).find(fits);
+    id.unwrap_or("entry").to_owned()
 }
 
 impl Members {
     /// Keeps what is valid and reports the rest. The caller has dealt with `type`.
     pub fn read(ty: &Arc<Type>, reader: &mut Reader, object: &Object) -> Self {
-        let is_known = |key: &str| COMMON_MEMBERS.contains(&key) || ty.term_index(key).is_some();
-        for key in object.keys().filter(|key| !is_known(key)) {
-            let terms = ty.terms.iter().map(|term| term.name.as_str());
-            reader.at(key, |reader| {
-                reader.unknown::<()>(terms.chain(COMMON_MEMBERS))
-            });
-        }
+        group::refuse_unknown(&ty.terms, &COMMON_MEMBERS, reader, object);
         let action = |reader: &mut Reader, value: &Json| {
             let name = reader.text(value)?;
             match ty.action(&name) {
@@ -131,15 +126,13 @@ impl Members {
             deliverable: reader.optional(object, "deliverable", Reader::text),
             expires_at: reader.optional(object, "expires_at", Reader::moment),
             limits: reader
-                .optional(object, "limits", |r, v| Limits::read(ty, r, v))
+                .optional(object, "limits", |r, v| Limits::read(&ty.actions, r, v))
                 .unwrap_or_default(),
             data: reader.optional(object, "data", |r, v| read_data(ty, r, v)),
             agents,
             max_depth,
             confirm: reader.optional(object, "confirm", |r, v| r.set(v, action)),
-            terms: (ty.terms.iter())
-                .map(|term| reader.optional(object, &term.name, |r, v| term.read(r, v)))
-                .collect(),
+            terms: group::read(&ty.terms, reader, object),
         }
     }
 
@@ -172,16 +165,11 @@ impl Members {
     }
 
     /// Each term of the type, with its value here.
-    pub fn settings(&self) -> impl Iterator<Item = (&Term, Option<&Setting>)> {
-        self.ty
-            .terms
-            .iter()
-            .zip(self.terms.iter().map(Option::as_ref))
-    }
-
-    pub fn setting(&self, name: &str) -> Option<(&Term, &Setting)> {
-        let (term, setting) = self.settings().find(|(term, _)| term.name == name)?;
-        Some((term, setting?))
+    pub fn group(&self) -> Group<'_> {
+        Group {
+            terms: &self.ty.terms,
+            settings: &self.terms,
+        }
     }
 
     /// Every amount that it states, the total first.
@@ -213,8 +201,11 @@ impl Members {
         }
     }
 
-    /// Reports each member that an entry with these actions must have, and lacks.
-    pub fn require_all(&self, reader: &mut Reader) {
+    /// Reports each bound that an entry with these actions must have, and lacks.
+    ///
+    /// Stored entries are held to this too, so that a damaged one is refused and does not allow
+    /// more. It must ask only for what the entry's own version of the type does.
+    pub fn require_bounds(&self, reader: &mut Reader) {
         let mut need = |present: bool, pointer: &str, why: &str| {
             if !present {
                 reader.missing(pointer, why);
@@ -230,11 +221,6 @@ impl Members {
             !self.actions.is_empty(),
             "actions",
             "list what the agent needs to do",
-        );
-        need(
-            self.task.is_some(),
-            "task",
-            "tell the person what the job is",
         );
         need(
             self.expires_at.is_some(),
@@ -270,15 +256,13 @@ impl Members {
         );
         self.require_whole_delegation(reader);
 
-        for (term, _) in self.settings().filter(|(_, setting)| setting.is_none()) {
+        self.group().require(reader, |term| {
             let always = ty
                 .actions
                 .iter()
                 .all(|action| term.applies_to(&action.name));
-            if always || term.applies_to_any(&self.actions) {
-                reader.missing(&term.name, term.explanation());
-            }
-        }
+            always || term.applies_to_any(&self.actions)
+        });
     }
 
     pub fn require_whole_delegation(&self, reader: &mut Reader) {
@@ -295,64 +279,9 @@ impl Members {
             && self.data(DataUse::Read).is_none_or(<[_]>::is_empty)
     }
 
-    /// Each term whose value is not after the one that its type says it must follow.
-    pub fn out_of_order(&self) -> impl Iterator<Item = (&Term, &Term)> {
-        self.settings().filter_map(|(term, setting)| {
-            let (earlier, its_setting) = self.setting(term.after.as_ref()?)?;
-            (setting?.scalar()? <= its_setting.scalar()?).then_some((term, earlier))
-        })
-    }
-
-    pub fn require_order(&self, reader: &mut Reader) {
-        for (term, earlier) in self.out_of_order() {
-            let predicate = format!("must be after `{}`", earlier.name);
-            reader.under(&term.name, |r| {
-                r.report(ProblemCode::Invalid, predicate, None)
-            });
-        }
-    }
-
     pub fn json(&self) -> Value {
         json!(self)
     }
-}
-
-impl Limits {
-    fn read(ty: &Type, reader: &mut Reader, value: &Json) -> Option<Self> {
-        let object = reader.object(
-            value,
-            &["count", "total", "calls", "attempts", "concurrent"],
-        )?;
-        Some(Self {
-            count: reader
-                .optional(object, "count", |r, v| read_counts(ty, r, v))
-                .unwrap_or_default(),
-            total: reader.optional(object, "total", Reader::money),
-            calls: reader.optional(object, "calls", Reader::times),
-            attempts: reader.optional(object, "attempts", Reader::times),
-            concurrent: reader.optional(object, "concurrent", Reader::times),
-        })
-    }
-}
-
-fn read_counts(ty: &Type, reader: &mut Reader, value: &Json) -> Option<BTreeMap<String, u64>> {
-    let names: Vec<&str> = ty
-        .actions
-        .iter()
-        .map(|action| action.name.as_str())
-        .collect();
-    let object = reader.object(value, &names)?;
-    let counts = ty.actions.iter().filter_map(|action| {
-        let count = reader.optional(object, &action.name, |reader, value| {
-            if action.class.is_effect() {
-                reader.times(value)
-            } else {
-                reader.invalid("is a read, and only effects have a count: use `limits.calls`")
-            }
-        })?;
-        Some((action.name.clone(), count))
-    });
-    Some(counts.collect())
 }
 
 fn read_data(ty: &Type, reader: &mut Reader, value: &Json) -> Option<[Option<Vec<String>>; 3]> {
@@ -360,7 +289,7 @@ fn read_data(ty: &Type, reader: &mut Reader, value: &Json) -> Option<[Option<Vec
     let category = |reader: &mut Reader, value: &Json| {
         let name = read_word(reader, value)?;
         let known = || ty.data.iter().map(|(name, _)| name);
-        if ty.other_data || known().any(|known| *known == name) {
+        if reader.is_stored() || ty.other_data || known().any(|known| *known == name) {
             Some(name)
         } else {
             reader.unknown(known())

@@ -7,15 +7,22 @@
 mod catalog;
 mod ceiling;
 mod check;
+mod cost;
+mod decimal;
+mod defaults;
+mod dialect;
 mod digest;
 mod entry;
 mod facts;
 mod fit;
+mod group;
 mod json;
 pub(crate) mod kinds;
+mod limits;
 mod members;
 mod moment;
 mod money;
+mod names;
 mod narrow;
 mod reader;
 mod requested;
@@ -33,11 +40,14 @@ mod written;
 pub use self::{
     catalog::{Action, Catalog, Class, Type},
     ceiling::Ceiling,
-    check::Checked,
+    check::{Checked, UniqueFact},
+    cost::{Cost, Fee},
+    dialect::Dialect,
     digest::{canonical_digest, hash},
     entry::{Delegable, Entry},
     json::unambiguous,
-    members::{DataUse, Limits},
+    limits::Limits,
+    members::DataUse,
     moment::Moment,
     money::{Currency, Money, MoneyError},
     narrow::{hand_off, narrow},
@@ -52,14 +62,17 @@ pub use self::{
 pub(crate) use self::{
     catalog::Requirement,
     ceiling::read_partial,
+    decimal::Decimal,
     facts::Facts,
     fit::{Outer, excesses},
+    group::Group,
     kinds::{Bound, Kind},
     members::Members,
     moment::parse_date,
+    names::{Match, Thing},
     reader::Reader,
     scalar::{Domain, Scalar, ValueType},
-    term::{Setting, Term},
+    term::{Charge, Setting, Term},
     text::grouped,
     written::Written,
 };

@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, fmt};
 
 use jiff::{
-    Timestamp,
+    SignedDuration, Timestamp,
     civil::{Date, DateTime},
     fmt::temporal::{Pieces, PiecesOffset},
     tz::{Offset, TimeZone},
@@ -77,6 +77,12 @@ impl Moment {
     pub fn zone(&self) -> TimeZone {
         let named = self.named_zone().ok().flatten();
         named.unwrap_or_else(|| self.offset.to_time_zone())
+    }
+
+    /// The whole second that lies `life` after `now`.
+    pub(super) fn after(now: Timestamp, life: SignedDuration) -> Option<Self> {
+        let now = Timestamp::from_second(now.as_second()).ok()?;
+        now.checked_add(life).ok().map(Self::from)
     }
 
     /// The instant `at` as the clocks of `zone` show it.

@@ -25,7 +25,7 @@ pub fn narrow(
     now: Timestamp,
 ) -> Result<Vec<Entry>, Vec<Problem>> {
     let mut origins = Origins::of(parent);
-    requested.read(|reader, _, object| {
+    requested.read(Reader::default(), |reader, _, object| {
         let origin = origins.claim(reader, object)?;
         let parent = origin.members();
         let mut child = Members::read(&parent.ty, reader, object);
@@ -64,7 +64,7 @@ pub fn hand_off(
 ) -> Result<(Vec<Entry>, Vec<Refused>), Vec<Problem>> {
     let mut origins = Origins::of(parent);
     let mut refused = Vec::new();
-    let entries = requested.read(|reader, index, object| {
+    let entries = requested.read(Reader::default(), |reader, index, object| {
         let origin = origins.claim(reader, object)?;
         let parent = origin.members();
         let problems_before = reader.count();
@@ -133,19 +133,29 @@ fn inherit(child: &mut Members, parent: &Members) {
             own.clone_from(parents);
         }
     }
-    fill(&mut child.id, &parent.id);
-    fill(&mut child.locations, &parent.locations);
-    fill(&mut child.task, &parent.task);
-    fill(&mut child.expires_at, &parent.expires_at);
-    fill(&mut child.confirm, &parent.confirm);
-    fill(&mut child.limits.total, &parent.limits.total);
-    fill(&mut child.limits.calls, &parent.limits.calls);
-    fill(&mut child.limits.attempts, &parent.limits.attempts);
-    fill(&mut child.limits.concurrent, &parent.limits.concurrent);
-    for (action, count) in &parent.limits.count {
-        child.limits.count.entry(action.clone()).or_insert(*count);
-    }
-    for (own, parents) in child.terms.iter_mut().zip(&parent.terms) {
+    let Members {
+        id,
+        locations,
+        task,
+        expires_at,
+        limits,
+        confirm,
+        terms,
+        ty: _,
+        // A narrowing copies these, and a handoff does not.
+        actions: _,
+        deliverable: _,
+        data: _,
+        agents: _,
+        max_depth: _,
+    } = parent;
+    fill(&mut child.id, id);
+    fill(&mut child.locations, locations);
+    fill(&mut child.task, task);
+    fill(&mut child.expires_at, expires_at);
+    fill(&mut child.confirm, confirm);
+    child.limits.inherit(limits);
+    for (own, parents) in child.terms.iter_mut().zip(terms) {
         fill(own, parents);
     }
 }

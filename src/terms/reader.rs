@@ -1,6 +1,6 @@
 //! Walks JSON from outside, and collects every problem with its path.
 
-use std::fmt::Display;
+use std::{collections::HashSet, fmt::Display};
 
 use serde_json::Value;
 
@@ -17,27 +17,63 @@ pub(super) const MAX_LIST: usize = 128;
 /// The largest whole number. Every JSON reader holds it exactly.
 pub(super) const MAX_INTEGER: i64 = 1_000_000_000_000;
 
+pub(super) const NOT_NULL: &str = "must not be null, which never means unlimited";
+/// The most problems that are reported about one document.
+const MAX_PROBLEMS: usize = 256;
+
 /// A place in a document, and the problems found so far.
 ///
-/// A method that returns `None` has recorded why.
+/// A method that returns `None` has recorded why. There are two sorts of problem:
+/// [`Reader::invalid`] is for what cannot be understood, and [`Reader::insist`] for a rule about
+/// what we accept. What was stored is held only to the first, so rules can become stricter.
 #[derive(Default)]
 pub(crate) struct Reader {
+    source: Source,
     path: String,
     problems: Vec<Problem>,
-    stored: bool,
+    /// How many problems there were past [`MAX_PROBLEMS`].
+    unreported: usize,
+    /// The paths of the members that were `null`, and so were taken as absent.
+    nulls: HashSet<String>,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Source {
+    #[default]
+    Outside,
+    ConsentRequest,
+    Store,
 }
 
 impl Reader {
-    /// For what was checked before it was stored: patterns and zones are not checked again.
+    /// For what was accepted before, by this release or an earlier one.
     pub fn of_stored() -> Self {
         Self {
-            stored: true,
+            source: Source::Store,
+            ..Self::default()
+        }
+    }
+
+    /// For a request for consent, in which a member that is `null` is absent: a model in strict mode
+    /// has no other way to leave one out. In a narrowing, absent means "as the parent", which
+    /// `null` would not say.
+    pub fn of_consent_request() -> Self {
+        Self {
+            source: Source::ConsentRequest,
             ..Self::default()
         }
     }
 
     pub fn is_stored(&self) -> bool {
-        self.stored
+        self.source == Source::Store
+    }
+
+    /// Refuses new input unless a rule `holds`.
+    pub fn insist(&mut self, holds: bool, predicate: impl Display) -> Option<()> {
+        match holds || self.is_stored() {
+            true => Some(()),
+            false => self.invalid(predicate),
+        }
     }
 
     /// Runs `read` at a member whose name comes from outside.
@@ -62,6 +98,10 @@ impl Reader {
 
     /// Records a problem here. `predicate` continues a sentence that starts with the member.
     pub fn report(&mut self, code: ProblemCode, predicate: impl Display, allowed: Option<Value>) {
+        if self.is_full() {
+            self.unreported += 1;
+            return;
+        }
         let names = self.path.split('/').skip(1);
         let names: Vec<_> = names.skip_while(|n| n.parse::<usize>().is_ok()).collect();
         let subject = match names.as_slice() {
@@ -101,13 +141,26 @@ impl Reader {
             let here = &reader.path;
             let mut paths = reader.problems.iter().map(|problem| &problem.path);
             if !paths.any(|path| inside(path, here) || inside(here, path)) {
-                reader.report(ProblemCode::Missing, format!("is required: {why}"), None);
+                reader.report_absent(format_args!(": {why}"));
             }
         });
     }
 
+    fn report_absent(&mut self, why: impl Display) {
+        if self.nulls.contains(&self.path) {
+            self.invalid::<()>(format_args!("{NOT_NULL}{why}"));
+        } else {
+            self.report(ProblemCode::Missing, format_args!("is required{why}"), None);
+        }
+    }
+
     pub fn count(&self) -> usize {
-        self.problems.len()
+        self.problems.len() + self.unreported
+    }
+
+    /// Whether further problems would go unreported, so that reading on is of no use.
+    pub fn is_full(&self) -> bool {
+        self.problems.len() >= MAX_PROBLEMS
     }
 
     pub fn into_problems(self) -> Vec<Problem> {
@@ -139,7 +192,17 @@ impl Reader {
         read: impl FnOnce(&mut Self, &'v Json<'v>) -> Option<T>,
     ) -> Option<T> {
         let value = object.get(key)?;
-        self.under(key, |reader| read(reader, value))
+        self.under(key, |reader| {
+            if reader.means_absent(value) {
+                reader.nulls.insert(reader.path.clone());
+                return None;
+            }
+            read(reader, value)
+        })
+    }
+
+    fn means_absent(&self, value: &Json) -> bool {
+        self.source == Source::ConsentRequest && *value == Json::Null
     }
 
     pub fn required<'v, T>(
@@ -148,23 +211,24 @@ impl Reader {
         key: &str,
         read: impl FnOnce(&mut Self, &'v Json<'v>) -> Option<T>,
     ) -> Option<T> {
-        if object.get(key).is_none() {
-            self.under(key, |reader| {
-                reader.report(ProblemCode::Missing, "is required", None)
-            });
+        let read = self.optional(object, key, read);
+        if object.get(key).is_none_or(|value| self.means_absent(value)) {
+            self.under(key, |reader| reader.report_absent(""));
         }
-        self.optional(object, key, read)
+        read
     }
 
     pub fn text(&mut self, value: &Json) -> Option<String> {
-        match value.as_str() {
-            None => self.invalid("must be a string"),
-            Some(text) if text.trim().is_empty() => self.invalid("must not be blank"),
-            Some(text) if text.len() > MAX_TEXT && text.chars().count() > MAX_TEXT => {
-                self.invalid(format!("is too long: at most {MAX_TEXT} characters"))
-            }
-            Some(text) => Some(text.to_owned()),
-        }
+        let text = value
+            .as_str()
+            .or_else(|| self.invalid("must be a string"))?;
+        self.insist(!text.trim().is_empty(), "must not be blank")?;
+        let is_short = text.len() <= MAX_TEXT || text.chars().count() <= MAX_TEXT;
+        self.insist(
+            is_short,
+            format_args!("is too long: at most {MAX_TEXT} characters"),
+        )?;
+        Some(text.to_owned())
     }
 
     pub fn integer(&mut self, value: &Json, least: i64, most: i64) -> Option<i64> {
@@ -173,17 +237,16 @@ impl Reader {
             .as_f64()
             .filter(|n| n.fract() == 0.0)
             .map(|n| n as i64);
-        match whole {
-            None => self.invalid("must be a whole number"),
-            Some(n) if n < least => self.invalid(format!("must be at least {least}")),
-            Some(n) if n > most => self.invalid(format!("must be at most {most}")),
-            some => some,
-        }
+        let whole = whole.or_else(|| self.invalid("must be a whole number"))?;
+        self.insist(whole >= least, format_args!("must be at least {least}"))?;
+        self.insist(whole <= most, format_args!("must be at most {most}"))?;
+        Some(whole)
     }
 
     /// A number of times: one or more.
     pub fn times(&mut self, value: &Json) -> Option<u64> {
-        self.integer(value, 1, MAX_INTEGER).map(i64::unsigned_abs)
+        let times = self.integer(value, 1, MAX_INTEGER)?.try_into().ok();
+        times.or_else(|| self.invalid("must not be negative"))
     }
 
     pub fn money(&mut self, value: &Json) -> Option<Money> {
@@ -211,7 +274,7 @@ impl Reader {
         let Some(moment) = value.as_str().and_then(Moment::parse) else {
             return self.invalid(Moment::EXPECTED);
         };
-        match (!self.stored).then(|| moment.check_zone()) {
+        match (!self.is_stored()).then(|| moment.check_zone()) {
             Some(Err(predicate)) => self.invalid(predicate),
             _ => Some(moment),
         }
@@ -226,9 +289,8 @@ impl Reader {
         let Some(items) = value.as_list() else {
             return self.invalid("must be a list");
         };
-        if items.len() > MAX_LIST {
-            return self.invalid(format!("is too long: at most {MAX_LIST} values"));
-        }
+        let predicate = format_args!("is too long: at most {MAX_LIST} values");
+        self.insist(items.len() <= MAX_LIST, predicate)?;
         let fresh =
             (items.iter().enumerate()).filter(|&(index, item)| !items[..index].contains(item));
         let good = fresh.filter_map(|(index, item)| {

@@ -61,9 +61,9 @@ impl<'a> Requested<'a> {
     /// Reads every entry at its own path, even after one has failed.
     pub(super) fn read<T>(
         &self,
+        mut reader: Reader,
         mut read: impl FnMut(&mut Reader, usize, &Object) -> Option<T>,
     ) -> Result<Vec<T>, Vec<Problem>> {
-        let mut reader = Reader::default();
         let results: Vec<_> = (self.0.iter().enumerate())
             .map(|(index, object)| reader.under(&index.to_string(), |r| read(r, index, object)))
             .collect();

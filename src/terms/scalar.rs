@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    decimal::Decimal,
     json::Json,
     moment::{Moment, date_words, parse_date},
     money::Money,
     reader::{MAX_INTEGER, Reader},
+    term::ANY,
     text::{MAX_TEXT, choices, grouped, inert},
 };
 
@@ -22,6 +24,7 @@ pub(crate) enum ValueType {
     Text,
     Boolean,
     Integer,
+    Decimal,
     Date,
     Instant,
     Money,
@@ -33,6 +36,7 @@ pub(crate) enum Scalar {
     Text(String),
     Boolean(bool),
     Integer(i64),
+    Decimal(Decimal),
     Date(Date),
     Instant(Moment),
     Money(Money),
@@ -48,7 +52,7 @@ pub(crate) struct Domain {
     pub example: Option<String>,
     pub min: i64,
     pub max: i64,
-    /// What an integer counts: one, and several.
+    /// What a number counts: one, and several.
     pub unit: Option<[String; 2]>,
 }
 
@@ -61,6 +65,8 @@ impl ValueType {
             Self::Integer => reader
                 .integer(value, -MAX_INTEGER, MAX_INTEGER)
                 .map(Scalar::Integer),
+            Self::Decimal => (value.as_str().and_then(Decimal::parse).map(Scalar::Decimal))
+                .or_else(|| reader.invalid(Decimal::EXPECTED)),
             Self::Date => (value.as_str().and_then(parse_date).map(Scalar::Date))
                 .or_else(|| reader.invalid("must be a date, such as `2030-03-09`")),
             Self::Instant => reader.moment(value).map(Scalar::Instant),
@@ -73,6 +79,7 @@ impl ValueType {
             Self::Text => json!({"type": "string", "minLength": 1, "maxLength": MAX_TEXT}),
             Self::Boolean => json!({"type": "boolean"}),
             Self::Integer => json!({"type": "integer"}),
+            Self::Decimal => json!({"type": "string", "pattern": Decimal::PATTERN}),
             Self::Date => json!({"type": "string", "format": "date"}),
             Self::Instant => json!({"type": "string", "pattern": Moment::PATTERN}),
             Self::Money => Money::schema(),
@@ -93,7 +100,17 @@ impl Scalar {
     }
 
     pub fn is_zero(&self) -> bool {
-        *self == Self::Integer(0) || self.money().is_some_and(|money| money.minor() == 0)
+        self.cmp_integer(0).is_some_and(Ordering::is_eq)
+            || self.money().is_some_and(|money| money.minor() == 0)
+    }
+
+    /// `None` unless it is an integer or a decimal.
+    fn cmp_integer(&self, other: i64) -> Option<Ordering> {
+        match self {
+            Self::Integer(number) => Some(number.cmp(&other)),
+            Self::Decimal(number) => Some(number.cmp_integer(other)),
+            _ => None,
+        }
     }
 
     fn words(&self) -> String {
@@ -102,6 +119,7 @@ impl Scalar {
             Self::Boolean(yes) => if *yes { "yes" } else { "no" }.to_owned(),
             Self::Integer(number) if *number < 0 => format!("-{}", grouped(number.unsigned_abs())),
             Self::Integer(number) => grouped(number.unsigned_abs()),
+            Self::Decimal(number) => number.to_string(),
             Self::Date(date) => date_words(*date),
             Self::Instant(moment) => moment.to_string(),
             Self::Money(money) => money.to_string(),
@@ -114,6 +132,7 @@ impl PartialOrd for Scalar {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Integer(a), Self::Integer(b)) => a.partial_cmp(b),
+            (Self::Decimal(a), Self::Decimal(b)) => a.partial_cmp(b),
             (Self::Date(a), Self::Date(b)) => a.partial_cmp(b),
             (Self::Instant(a), Self::Instant(b)) => a.partial_cmp(b),
             (Self::Money(a), Self::Money(b)) => a.partial_cmp(b),
@@ -144,6 +163,15 @@ impl Domain {
         }
     }
 
+    /// A value of a fact, which need only be of the right type.
+    pub fn read_fact(&self, reader: &mut Reader, value: &Json) -> Option<Scalar> {
+        let scalar = self.value.read(reader, value)?;
+        // Minus one room would be under any cap.
+        let is_negative = scalar.cmp_integer(0).is_some_and(Ordering::is_lt);
+        reader.insist(!is_negative || self.min < 0, "must not be negative")?;
+        Some(scalar)
+    }
+
     /// The error continues a sentence that starts with the term.
     pub fn admit(&self, scalar: &Scalar) -> Result<(), String> {
         if !self.values.is_empty() && self.label(scalar).is_none() {
@@ -154,10 +182,18 @@ impl Domain {
             return Err(format!("must be {}", choices(names)));
         }
         match (scalar, &self.pattern) {
-            (Scalar::Integer(n), _) if *n < self.min => {
+            // As a value it would bound the term to the word, and read as if it left it open.
+            (Scalar::Text(text), _)
+                if self.values.is_empty() && text.trim().eq_ignore_ascii_case(ANY) =>
+            {
+                Err(format!(
+                    "is not a value: to leave a term open, write \"{ANY}\" as the whole term"
+                ))
+            }
+            _ if scalar.cmp_integer(self.min).is_some_and(Ordering::is_lt) => {
                 Err(format!("must be at least {}", self.min))
             }
-            (Scalar::Integer(n), _) if *n > self.max => {
+            _ if scalar.cmp_integer(self.max).is_some_and(Ordering::is_gt) => {
                 Err(format!("must be at most {}", self.max))
             }
             (Scalar::Text(text), Some(pattern)) if !pattern.is_match(text) => {
@@ -180,7 +216,9 @@ impl Domain {
         match (self.label(scalar), scalar, &self.unit) {
             (Some(label), ..) => label.to_owned(),
             (None, Scalar::Integer(1), Some([one, _])) => format!("1 {one}"),
-            (None, Scalar::Integer(_), Some([_, many])) => format!("{} {many}", scalar.words()),
+            (None, Scalar::Integer(_) | Scalar::Decimal(_), Some([_, many])) => {
+                format!("{} {many}", scalar.words())
+            }
             _ => scalar.words(),
         }
     }

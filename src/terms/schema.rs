@@ -7,6 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::{
     catalog::{Action, Requirement, Type},
+    defaults::Defaults,
+    group,
+    limits::Limits,
     members::WORD_PATTERN,
     money::Money,
     scalar::ValueType,
@@ -27,7 +30,7 @@ impl Type {
             "id": {
                 "type": "string",
                 "pattern": WORD_PATTERN,
-                "description": "Unique in the grant. Defaults to the type's name.",
+                "description": "Unique in the grant. Leave it out unless the grant has several entries of this type.",
             },
             "locations": list(text.clone(), 1, "The URLs of the services where it may be used."),
             "actions": list(json!({"enum": names}), 1, &format!("Ask for no more than the job needs. {meanings}")),
@@ -52,26 +55,42 @@ impl Type {
             "confirm": list(json!({"enum": names}), 0, "Actions that the person approves one by one."),
         });
 
-        let mut required = vec!["type", "locations", "actions", "task", "expires_at"];
-        if self.requires(Requirement::Calls) || self.actions.iter().all(|a| a.class.is_effect()) {
-            required.push("limits");
+        let mut required = vec!["type", "locations"];
+        let Defaults {
+            actions,
+            task,
+            expires_in,
+            limits,
+            total_from,
+        } = &self.defaults;
+        let needs_limits = (self.requires(Requirement::Calls)
+            || self.actions.iter().all(|action| action.class.is_effect()))
+            && *limits == Limits::default()
+            && total_from.is_none();
+        let always_needed = [
+            ("actions", actions.is_empty()),
+            ("task", task.is_none()),
+            ("expires_at", expires_in.is_none()),
+            ("limits", needs_limits),
+            ("data", self.requires(Requirement::DataRead)),
+        ];
+        required.extend(
+            always_needed
+                .into_iter()
+                .filter_map(|(name, is)| is.then_some(name)),
+        );
+        let (terms, required_terms) = group::properties(&self.terms, "", &|term| match self
+            .actions
+            .iter()
+            .all(|action| term.applies_to(&action.name))
+        {
+            true => (true, String::new()),
+            false => (false, format!(" Required with {}.", choices(&term.actions))),
+        });
+        for (name, term) in terms {
+            properties[name] = term;
         }
-        if self.requires(Requirement::DataRead) {
-            required.push("data");
-        }
-        for term in &self.terms {
-            let mut description = format!("{}.", term.explanation());
-            if self
-                .actions
-                .iter()
-                .all(|action| term.applies_to(&action.name))
-            {
-                required.push(&term.name);
-            } else {
-                description += &format!(" Required with {}.", choices(&term.actions));
-            }
-            properties[&term.name] = described(term.schema(), &description);
-        }
+        required.extend(required_terms);
 
         let mut schema = json!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -87,7 +106,8 @@ impl Type {
     }
 
     fn limits_schema(&self) -> Value {
-        let times = |description| described(json!({"type": "integer", "minimum": 1}), description);
+        let times =
+            |description: &str| described(json!({"type": "integer", "minimum": 1}), description);
         let effects = self
             .actions
             .iter()
@@ -102,21 +122,39 @@ impl Type {
                 format!("The most that it may cost in all, taxes included. Required with {priced}.")
             }
         };
+        // A limit that has a default need not be stated.
+        let Limits {
+            count,
+            total: default_total,
+            calls,
+            attempts,
+            concurrent,
+        } = &self.defaults.limits;
+        let or_default = |schema: Value, default: Value| match default {
+            Value::Null => schema,
+            default => {
+                let description = schema["description"].as_str().unwrap_or_default();
+                let description = format!("{description} If left out: {default}.");
+                described(schema, &description)
+            }
+        };
+        let counts = described(
+            object(counts.into(), &[]),
+            "How many may succeed. Required for each of these that is asked for.",
+        );
+        let default_total = match &self.defaults.total_from {
+            Some(term) => json!(format!("the amount of {term}")),
+            None => json!(default_total),
+        };
         let properties = json!({
-            "count": described(object(counts.into(), &[]), "How many may succeed. Required for each of these that is asked for."),
-            "total": described(Money::schema(), &total),
-            "calls": times("How many operations may be let through, reads included."),
-            "attempts": times("How many effects may be tried, failed ones included."),
-            "concurrent": times("How many effects may be pending at once. Defaults to 1."),
+            "count": or_default(counts, json!((!count.is_empty()).then_some(count))),
+            "total": or_default(described(Money::schema(), &total), default_total),
+            "calls": or_default(times("How many operations may be let through, reads included."), json!(calls)),
+            "attempts": or_default(times("How many effects may be tried, failed ones included."), json!(attempts)),
+            "concurrent": times(&format!("How many effects may be pending at once. Defaults to {}.", concurrent.unwrap_or(1))),
         });
-        object(
-            properties,
-            if self.requires(Requirement::Calls) {
-                &["calls"]
-            } else {
-                &[]
-            },
-        )
+        let needs_calls = self.requires(Requirement::Calls) && calls.is_none();
+        object(properties, if needs_calls { &["calls"] } else { &[] })
     }
 
     fn data_schema(&self) -> Value {
@@ -151,7 +189,7 @@ impl Type {
     }
 }
 
-fn described(mut schema: Value, description: &str) -> Value {
+pub(super) fn described(mut schema: Value, description: &str) -> Value {
     schema["description"] = description.into();
     schema
 }
@@ -160,6 +198,6 @@ fn list(items: Value, at_least: u8, description: &str) -> Value {
     json!({"type": "array", "items": items, "minItems": at_least, "description": description})
 }
 
-fn object(properties: Value, required: &[&str]) -> Value {
+pub(super) fn object(properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }

@@ -5,7 +5,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::{
-    catalog::Catalog, ceiling::read_partial, json::Json, members::Members, reader::Reader,
+    catalog::Catalog, ceiling::read_partial, defaults::MAX_LIFE_SECONDS, json::Json,
+    members::Members, moment::Moment, reader::Reader,
 };
 use crate::wire::Problem;
 
@@ -27,7 +28,7 @@ impl Template {
             .and_then(|object| object.shift_remove("expires_in"));
         let expires_in = expires_in.and_then(|seconds| {
             reader.under("expires_in", |reader| {
-                reader.integer(&Json::from(&seconds), 1, 3650 * ONE_DAY)
+                reader.integer(&Json::from(&seconds), 1, MAX_LIFE_SECONDS)
             })
         });
         let members = read_partial(catalog, &mut reader, &Json::from(&value));
@@ -44,7 +45,7 @@ impl Template {
         }
         if let Some(members) = &members {
             members.require_whole_delegation(&mut reader);
-            members.require_order(&mut reader);
+            members.group().require_order(&mut reader);
         }
         reader.finish(members.map(|members| Self {
             members,
@@ -56,16 +57,22 @@ impl Template {
         self.members.ty.name()
     }
 
+    /// The id to give its draft, unless another entry has it.
+    pub fn default_id(&self) -> &str {
+        self.members.ty.default_id()
+    }
+
     /// The entry as far as it goes, for one service and from this moment.
     pub fn draft(&self, location: &str, now: Timestamp) -> Value {
-        let life = SignedDuration::from_secs(self.expires_in.unwrap_or(ONE_DAY));
-        let end = Timestamp::from_second(now.as_second()).and_then(|now| now.checked_add(life));
         let mut members = self.members.clone();
+        let after = |seconds| Moment::after(now, SignedDuration::from_secs(seconds));
         members.locations = Some(vec![location.to_owned()]);
+        members.expires_at = self.expires_in.and_then(after);
+        members.apply_defaults(now, SignedDuration::MAX);
+        members.expires_at = members.expires_at.or_else(|| after(ONE_DAY));
         members
             .task
             .get_or_insert_with(|| self.members.ty.label().to_owned());
-        members.expires_at = end.ok().map(Into::into);
         members.json()
     }
 }

@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    facts::Facts,
     json::Json,
-    kinds::{Bound, Kind},
-    reader::Reader,
+    kinds::{Bound, Breach, Kind},
+    names::Match,
+    reader::{NOT_NULL, Reader},
     scalar::{Domain, Scalar},
     text::listed,
 };
@@ -18,7 +21,10 @@ pub(super) const ANY: &str = "any";
 /// A term as its type file declares it.
 #[derive(Debug)]
 pub(crate) struct Term {
+    /// It may be a dotted path into nested objects.
     pub name: String,
+    /// The name as a relative JSON Pointer.
+    pub pointer: String,
     pub label: String,
     pub kind: Kind,
     pub domain: Domain,
@@ -29,6 +35,12 @@ pub(crate) struct Term {
     /// The actions that it applies to.
     pub actions: Vec<String>,
     pub allow_any: bool,
+    /// An entry may leave it out. It then bounds nothing, unless it is an extra.
+    pub optional: bool,
+    pub matching: Match,
+    pub charge: Charge,
+    /// For the kind `each`: the terms of one group.
+    pub nested: Arc<[Term]>,
     /// Another term, whose value this one's must exceed.
     pub after: Option<String>,
     pub description: Option<String>,
@@ -36,6 +48,21 @@ pub(crate) struct Term {
     pub says: Option<String>,
     pub if_zero: Option<String>,
     pub if_any: Option<String>,
+}
+
+/// What the money that a term bounds means for the cost. A type file says it with `cost =`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Charge {
+    /// It is not money that the action takes from the person.
+    None,
+    /// It is part of the price of a priced action, and a fee on any other effect.
+    Price,
+    /// It can be charged unless the action's price is drawn from the total, which then covers it.
+    Fee,
+    /// It is paid beside the price, in any currency. An entry without the term has the person
+    /// approve each operation that states one.
+    Extra,
 }
 
 /// The value of a term in an entry.
@@ -60,9 +87,11 @@ impl Term {
         self.further_facts.get(key).map_or("", String::as_str)
     }
 
-    /// Whether a term from another version of the type bounds the same facts in the same way.
-    pub fn means_the_same_as(&self, other: &Self) -> bool {
+    /// Whether a value of this term admits no more than it would as a value of `other`, which is
+    /// from another version of the type.
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
         self.kind == other.kind
+            && (self.matching == other.matching || self.matching == Match::Exact)
             && self.domain.value == other.domain.value
             && self.fact == other.fact
             && self.further_facts == other.further_facts
@@ -70,10 +99,11 @@ impl Term {
 
     pub fn read(&self, reader: &mut Reader, value: &Json) -> Option<Setting> {
         match value {
-            Json::Null => reader.invalid("must not be null, which never means unlimited"),
-            Json::Text(any) if any == ANY && self.allow_any => Some(Setting::Any),
+            Json::Null => reader.invalid(NOT_NULL),
             Json::Text(any) if any == ANY => {
-                reader.invalid("cannot be left open with \"any\": state a bound")
+                let predicate = "cannot be left open with \"any\": state a bound";
+                reader.insist(self.allow_any, predicate)?;
+                Some(Setting::Any)
             }
             _ => self
                 .kind
@@ -81,6 +111,18 @@ impl Term {
                 .read(self, reader, value)
                 .map(Setting::Bound),
         }
+    }
+
+    /// The nearest value under which the facts of a breach would pass.
+    pub(super) fn remedied(&self, breach: &Breach, facts: &mut Facts) -> Option<Setting> {
+        let nearest = self.read(&mut Reader::default(), &Json::from(breach.remedy.as_ref()?));
+        // A list comes back without the values that the type does not know.
+        let admits = |setting: &Setting| {
+            (setting.bound()).is_none_or(|bound| bound.breach(self, facts).is_none())
+        };
+        nearest
+            .filter(admits)
+            .or(self.allow_any.then_some(Setting::Any))
     }
 
     /// What it is for, told to whoever has to fill it in.
@@ -129,13 +171,5 @@ impl Setting {
 
     pub fn scalar(&self) -> Option<&Scalar> {
         self.bound()?.scalar()
-    }
-
-    pub fn inside(&self, parent: &Self) -> bool {
-        match (self, parent) {
-            (_, Self::Any) => true,
-            (Self::Any, Self::Bound(_)) => false,
-            (Self::Bound(child), Self::Bound(parent)) => child.inside(parent.as_ref()),
-        }
     }
 }

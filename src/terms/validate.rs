@@ -39,9 +39,10 @@ pub fn validate(requested: &Requested, rules: &Rules) -> Result<Vec<Entry>, Vec<
         return Err(vec![too_large(rules.max_bytes)]);
     }
     let mut ids = Ids::of(objects);
-    requested.read(|reader, _, object| {
+    requested.read(Reader::of_consent_request(), |reader, _, object| {
         let ty = rules.catalog.type_of(reader, object)?;
         let mut members = Members::read(ty, reader, object);
+        members.apply_defaults(rules.now, rules.max_life);
         ids.settle(&mut members, reader);
         rules.check(&members, reader);
         if members.lacks_data_to_read() {
@@ -131,7 +132,7 @@ impl<'a> Ids<'a> {
     }
 
     fn settle(&mut self, members: &mut Members, reader: &mut Reader) {
-        let name = members.ty.name();
+        let name = members.ty.default_id();
         let id = members.id.get_or_insert_with(|| {
             let mut id = name.to_owned();
             let mut number = 1;

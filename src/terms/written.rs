@@ -4,7 +4,9 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    members::{DataUse, Limits, Members},
+    group::Group,
+    limits::Limits,
+    members::{DataUse, Members},
     term::{ANY, Setting},
 };
 
@@ -35,38 +37,61 @@ macro_rules! present {
 
 impl Serialize for Members {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let has_data = DataUse::ALL.iter().any(|&how| self.data(how).is_some());
-        let has_helpers = self.agents.is_some() || self.max_depth.is_some();
+        let Self {
+            ty,
+            id,
+            locations,
+            actions,
+            task,
+            deliverable,
+            expires_at,
+            limits,
+            data,
+            agents,
+            max_depth,
+            confirm,
+            terms,
+        } = self;
+        let has_data = data.iter().flatten().any(Option::is_some);
         let mut object = serializer.serialize_map(None)?;
         present!(object:
-            "type" => Some(self.ty.name()),
-            "id" => &self.id,
-            "locations" => &self.locations,
-            "actions" => Some(&self.actions),
-            "task" => &self.task,
-            "deliverable" => &self.deliverable,
-            "expires_at" => &self.expires_at,
-            "limits" => (self.limits != Limits::default()).then_some(&self.limits),
+            "type" => Some(ty.name()),
+            "id" => id,
+            "locations" => locations,
+            "actions" => Some(actions),
+            "task" => task,
+            "deliverable" => deliverable,
+            "expires_at" => expires_at,
+            "limits" => (*limits != Limits::default()).then_some(limits),
             "data" => has_data.then_some(Data(self)),
-            "delegation" => has_helpers.then_some(Helpers(self)),
-            "confirm" => &self.confirm,
+            "delegation" => (agents.is_some() || max_depth.is_some()).then_some(Helpers(self)),
+            "confirm" => confirm,
         );
-        for (term, setting) in self.settings() {
-            present!(object: &term.name => setting);
-        }
+        let terms = Group {
+            terms: &ty.terms,
+            settings: terms,
+        };
+        terms.write(&mut object)?;
         object.end()
     }
 }
 
 impl Serialize for Limits {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self {
+            count,
+            total,
+            calls,
+            attempts,
+            concurrent,
+        } = self;
         let mut object = serializer.serialize_map(None)?;
         present!(object:
-            "count" => (!self.count.is_empty()).then_some(&self.count),
-            "total" => self.total,
-            "calls" => self.calls,
-            "attempts" => self.attempts,
-            "concurrent" => self.concurrent,
+            "count" => (!count.is_empty()).then_some(count),
+            "total" => total,
+            "calls" => calls,
+            "attempts" => attempts,
+            "concurrent" => concurrent,
         );
         object.end()
     }

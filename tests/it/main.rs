@@ -20,4 +20,5 @@ mod replay;
 mod serving;
 mod sign_in;
 mod support;
+mod types;
 mod walkthroughs;

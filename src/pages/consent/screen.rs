@@ -17,9 +17,9 @@ use crate::pages::device::{self, Handover};
 use crate::pages::view::{Badge, Notice, Tone, Who, mistakes, names};
 use crate::pages::visit::{Frame, Leads, Visit, render};
 use crate::present::{
-    Change, Cost, Difference, Direction, Draft, Edited, Field, Names, Wording, diff,
+    Change, Difference, Direction, Draft, Edited, Field, Headline, Names, Subject, Wording, diff,
 };
-use crate::terms::{Entry, inert, listed};
+use crate::terms::{Entry, inert};
 
 #[derive(Template)]
 #[template(path = "consent.html")]
@@ -136,6 +136,10 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
             more: context.standing.len().saturating_sub(LISTED),
         }
     });
+    let subject = match amendment {
+        Some(_) => Subject::Amendment,
+        None => Subject::Grant,
+    };
     let screen = Screen {
         asks: if amendment.is_some() {
             "asks to change what you granted"
@@ -148,7 +152,7 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
             .chain(origin(request))
             .chain(bearer(request))
             .collect(),
-        price: price(&Cost::of(&results), amendment.is_some()),
+        price: price(Headline::of(&Draft::cost(&results), subject)),
         notes: context
             .unknowns(&frame)
             .into_iter()
@@ -205,35 +209,16 @@ fn card(part: Part, obstructed: bool, names: Names) -> Card {
     }
 }
 
-fn price(cost: &Cost, is_amendment: bool) -> Price {
-    let mut lines = Vec::new();
-    let (tone, headline) = if cost.unset || !cost.most.is_empty() {
-        lines.push(match (cost.unset, is_amendment) {
-            (true, _) => "You set the most that it can cost, below.".to_owned(),
-            (false, true) => "at most in all, counting what is already spent".to_owned(),
-            (false, false) => "at most, with taxes and fees".to_owned(),
-        });
-        (Tone::Warning, "This can spend your money")
-    } else if !cost.fees.is_empty() {
-        (Tone::Warning, "This can cost you money")
-    } else if cost.reserves {
-        lines.push("It can reserve something that has a price, but cannot buy it.".to_owned());
-        (Tone::Good, "This allows no spending")
-    } else {
-        lines.extend(
-            cost.effects
-                .then(|| "It can still change things, as set out below.".to_owned()),
-        );
-        (Tone::Good, "This allows no spending")
-    };
-    lines.extend(cost.fees.iter().map(ToString::to_string));
-    let amounts = cost.most.iter().map(ToString::to_string);
-    let amount = (!cost.unset && !cost.most.is_empty()).then(|| listed(amounts, "and"));
+fn price(headline: Headline) -> Price {
     Price {
-        tone,
-        headline,
-        amount,
-        lines,
+        tone: if headline.is_free {
+            Tone::Good
+        } else {
+            Tone::Warning
+        },
+        headline: headline.title,
+        amount: headline.amount,
+        lines: headline.lines,
     }
 }
 

@@ -1,8 +1,12 @@
 //! How each kind of term is edited and shown. Its rules are in the file of the same name under
 //! `terms/kinds`.
 
+mod between;
+mod domain;
+mod each;
 mod exactly;
 mod limit;
+mod none_of;
 mod one_of;
 mod per_day_price;
 mod under;
@@ -11,7 +15,7 @@ mod within;
 use serde_json::Value;
 
 use super::{facts::FactWords, sheet::Sheet};
-use crate::terms::{Bound, Facts, Kind, Scalar, Term};
+use crate::terms::{Bound, Facts, Kind, Match, Scalar, Term, Thing, listed};
 
 pub(super) fn form_of(term: &Term) -> &'static dyn KindForm {
     match term.kind {
@@ -21,6 +25,10 @@ pub(super) fn form_of(term: &Term) -> &'static dyn KindForm {
         Kind::PerDayPrice => &per_day_price::PerDayPrice,
         Kind::Within => &within::Within,
         Kind::Under => &under::Under,
+        Kind::NoneOf => &none_of::NoneOf,
+        Kind::Between => &between::Between,
+        Kind::Domain => &domain::MailDomain,
+        Kind::Each => &each::Each,
     }
 }
 
@@ -41,9 +49,9 @@ pub(super) trait KindForm {
 
     /// The facts that a term of this kind reads, each with a label and in a person's words.
     fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
-        let values = facts.scalars(&term.fact, &term.domain);
-        let words = values.map(|values| FactWords::of(term, &values));
-        words.into_iter().collect()
+        let things = Thing::stated(term, Match::Name, facts).into_iter();
+        let words = things.map(|all| listed(all.iter().map(|one| one.words(&term.domain)), "and"));
+        words.map(|words| FactWords::of(term, words)).collect()
     }
 
     /// A latitude and longitude to show on a map.

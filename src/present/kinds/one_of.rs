@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::KindForm;
-use crate::present::sheet::Sheet;
+use crate::present::sheet::{COMMAS, Sheet};
 use crate::terms::kinds::{one_of::Among, same};
 use crate::terms::{Bound, Term};
 
@@ -25,7 +25,12 @@ impl KindForm for OneOf {
         let chosen = if fixed.is_some_and(|values| values.len() == 1) {
             options.to_vec()
         } else if options.is_empty() {
-            sheet.scalars(&term.label, &term.domain, current.unwrap_or_default())
+            sheet.scalars(
+                &term.label,
+                COMMAS,
+                &term.domain,
+                current.unwrap_or_default(),
+            )
         } else {
             let gap = sheet.gap;
             let chosen = sheet.ticks_of(&term.label, options, |value| {

@@ -16,7 +16,7 @@ impl KindForm for PerDayPrice {
             value: charges.to_string(),
             place: None,
         });
-        let prices = prices.map(|prices| FactWords::of(term, &prices));
+        let prices = prices.map(|prices| FactWords::of(term, term.list_words(&prices, "and")));
         prices.into_iter().chain(charges).collect()
     }
 }

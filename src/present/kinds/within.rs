@@ -15,9 +15,8 @@ impl KindForm for Within {
     fn fact_words(&self, term: &Term, facts: &mut Facts) -> Vec<FactWords> {
         let points = positions(term, facts).into_iter().flatten();
         let words = points.map(|point| FactWords {
-            value: point.words(),
             place: Some((point.lat, point.lon)),
-            ..FactWords::of(term, &[])
+            ..FactWords::of(term, point.words())
         });
         words.collect()
     }

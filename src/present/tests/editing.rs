@@ -35,6 +35,7 @@ fn amounts_are_read_as_people_type_them() {
         "1\u{202f}050",
         "1'050.00",
         "€1050",
+        "1.050,-",
         "1050 eur",
         "\u{feff}1050\r\n",
     ] {
@@ -48,6 +49,8 @@ fn amounts_are_read_as_people_type_them() {
         ("1.050", "JPY", "JPY 1,050"),
         ("1.050", "KWD", "KWD 1.050"),
         ("USD 3", "", "USD 3.00"),
+        ("€5000", "", "EUR 5,000.00"),
+        ("300,-", "EUR", "EUR 300.00"),
     ] {
         assert_eq!(read(text, code).as_deref(), Ok(expected), "{text}");
     }
@@ -223,4 +226,55 @@ fn a_person_sets_a_ceiling_of_their_own_and_finds_it_again() {
         ("0.delegation.any", "on"),
     ];
     assert_eq!(json!(edit(Some(&own), &undone)), json!(operators));
+}
+
+#[test]
+fn a_person_tightens_one_leg() {
+    let draft = Draft::from(&entry(round_trip_json()));
+    let mut expected = round_trip_json();
+    expected["legs"][1]["depart_after"] = "2027-03-05T15:00:00+01:00".into();
+    assert_eq!(
+        ready(edited(
+            &draft,
+            &[("0.legs.1.depart_after", "2027-03-05T15:00")]
+        )),
+        entry(expected)
+    );
+    for (name, typed, error) in [
+        (
+            "0.legs.1.max_stops",
+            "1",
+            "You can only tighten this. The request says at most 0 stops.",
+        ),
+        ("0.legs.0.max_stops", "", "Fill this in."),
+    ] {
+        assert_eq!(errors(&edited(&draft, &[(name, typed)])), [(name, error)]);
+    }
+}
+
+#[test]
+fn a_person_adds_optional_bounds_and_forbids_more() {
+    let asked = basic(json!({
+        "type": "invoice_payment", "actions": ["pay"], "payees": "any", "blocked_payees": ["Evil, Inc."],
+        "limits": {"count": {"pay": 2}, "total": eur("900")},
+    }));
+    let draft = Draft::from(&entry(asked.clone()));
+    let changes = [
+        ("0.blocked_payees", "Acme, Bad Ltd"),
+        ("0.max_invoice", "300"),
+        ("0.due.from", "2027-03-08"),
+        ("0.due.to", "2027-03-14"),
+    ];
+    let added = json!({
+        "blocked_payees": ["Evil, Inc.", "Acme", "Bad Ltd"], "max_invoice": eur("300"),
+        "due": {"from": "2027-03-08", "to": "2027-03-14"},
+    });
+    assert_eq!(
+        ready(edited(&draft, &changes)),
+        entry(patched(asked, &added))
+    );
+    assert_eq!(
+        errors(&edited(&draft, &changes[..3])),
+        [("0.due.from", "Give both ends.")]
+    );
 }

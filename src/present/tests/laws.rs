@@ -26,7 +26,7 @@ fn a_diff_is_empty_only_for_equal_entries_and_marks_every_widening() {
 
 #[test]
 fn an_untouched_form_changes_nothing_and_no_form_widens() {
-    const TYPED: [&str; 12] = [
+    const TYPED: [&str; 14] = [
         "",
         "1",
         "2",
@@ -39,6 +39,8 @@ fn an_untouched_form_changes_nothing_and_no_form_widens() {
         "2027-03-02",
         "2027-01-09T11:30",
         "0, 180",
+        "0.2",
+        "b.a.test",
     ];
     for_all(500, |world, entry| {
         let draft = Draft::from(entry);

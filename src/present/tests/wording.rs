@@ -39,11 +39,13 @@ fn the_hotel_grant_reads_as_plain_sentences() {
         "Can be cancelled until Sun 7 Mar 2027, 18:00 UTC+01:00 or later.",
         "Cancelling is free: a fee of EUR 0.00.",
         "A refund comes as money back.",
+        "Due at the property: nothing, unless you approve it when asked.",
         "It says it will use your travel preferences for this job. That is the agent's word, and nobody can check it.",
         "It may give your name and your email address to Example Hotels.",
         "It may hand work to searcher and booker, who may pass it on among themselves once. All share these limits.",
         "At most 50 requests in all.",
         "The permission ends on Fri 8 Jan 2027, 18:00 Berlin time.",
+        "It ends sooner, once it has used up “Book a room”. That also ends “Search for rooms” and “Hold a room”.",
         "Share any other data of yours.",
         "Hand work to anyone else.",
     ];
@@ -68,24 +70,123 @@ fn an_agents_text_cannot_reorder_or_break_a_sentence() {
 }
 
 #[test]
-fn only_what_can_be_bought_counts_as_cost() {
-    let cost = |entries: &[Entry]| Cost::of(&entries.iter().map(Draft::from).collect::<Vec<_>>());
-    let both = cost(&[hotel(json!({})), hotel(json!({})), flight(json!({}))]);
+fn the_headline_is_never_below_the_worst_case() {
+    let headline = |entries: &[Entry]| {
+        let Headline {
+            is_free,
+            title,
+            amount,
+            lines,
+        } = Headline::of(&Cost::of_entries(entries), Subject::Grant);
+        assert_eq!(is_free, title == "This allows no spending");
+        [vec![title.to_owned()], amount.into_iter().collect(), lines].concat()
+    };
+    let cancel = entry(basic(json!({
+        "type": "booking_cancellation", "actions": ["cancel"], "limits": {"count": {"cancel": 3}},
+        "reference": "any", "max_fee": eur("200"),
+    })));
     assert_eq!(
-        (json!(both.most), both.reserves),
-        (json!([eur("2100.00")]), true)
+        headline(&[hotel(json!({})), cancel]),
+        [
+            "This can spend your money",
+            "EUR 1,650.00",
+            "at most, with taxes and fees",
+            "What it buys: up to EUR 1,050.00.",
+            "Cancellation fee on “Cancel a booking”: up to EUR 200.00 each time, 3 times.",
+            "Due at the property: if there is such a charge on top, you are asked first.",
+        ]
+    );
+    let hold = |fee| {
+        hotel(
+            json!({"actions": ["hold"], "limits": {"count": {"hold": 1}}, "max_cancellation_fee": fee}),
+        )
+    };
+    assert_eq!(
+        headline(&[hold(eur("500"))])[..2],
+        ["This can cost you money", "EUR 500.00"]
+    );
+    assert_eq!(headline(&[hold(eur("0"))])[0], "This allows no spending");
+    let tools = json!({"type": "tool_call", "actions": ["call"], "tools": ["send_payment"], "limits": {"calls": 1}});
+    assert_eq!(
+        headline(&[entry(basic(tools))])[0],
+        "We cannot tell what this does or costs"
     );
     assert_eq!(
-        cost(&[hotel(json!({"actions": ["search"]}))]),
-        Cost::default()
+        headline(&[hotel(json!({"max_due_at_property": "any"}))])[..3],
+        [
+            "There is no limit to what this can cost",
+            "What it buys: up to EUR 1,050.00.",
+            "Due at the property on “Book a room”: any amount.",
+        ]
     );
-    let cancel = basic(json!({
-        "type": "booking_cancellation", "actions": ["cancel"], "limits": {"count": {"cancel": 1}},
-        "reference": "R1", "max_fee": eur("25"),
-    }));
+}
+
+#[test]
+fn the_page_says_whether_reading_ends_with_the_last_write() {
+    let ending = |asked| {
+        said(&Wording::of(&entry(basic(asked)), &names).bounds)
+            .pop()
+            .unwrap()
+    };
+    let files = json!({"type": "file_access", "actions": ["read", "write"], "paths": ["/a"], "limits": {"count": {"write": 2}}});
     assert_eq!(
-        said(&cost(&[entry(cancel)]).fees),
-        ["Cancelling costs at most EUR 25.00."]
+        ending(files),
+        "It ends sooner, once it has used up “Write a file”. That also ends “Read files”."
+    );
+    let mail = json!({
+        "type": "email", "actions": ["read", "send"], "limits": {"count": {"send": 1}},
+        "folders": ["Inbox"], "recipient_domains": ["example.com"],
+    });
+    assert!(ending(mail).starts_with("The permission ends on"));
+}
+
+#[test]
+fn each_leg_has_its_own_sentences_and_its_own_rows_in_a_diff() {
+    let trip = entry(round_trip_json());
+    let terms = said(&Wording::of(&trip, &names).terms);
+    assert_eq!(
+        terms[..3],
+        [
+            "One fare with exactly 2 legs.",
+            "Leg 1: From BER.",
+            "Leg 1: To MAD."
+        ]
+    );
+    assert_eq!(terms[6], "Leg 2: From MAD.");
+    let mut other = round_trip_json();
+    other["legs"][1]["origins"] = json!(["MAD", "BCN"]);
+    assert_eq!(
+        changes(trip, entry(other)),
+        ["Wider Leg 2: From: MAD → MAD or BCN"]
+    );
+}
+
+#[test]
+fn bounding_an_extra_is_wider_than_being_asked() {
+    assert_eq!(
+        changes(
+            hotel(json!({})),
+            hotel(json!({"max_due_at_property": eur("20")}))
+        ),
+        ["Wider Due at the property: you are asked each time → EUR 20.00"]
+    );
+}
+
+#[test]
+fn rewording_a_type_changes_no_rule() {
+    let with_label = |label| {
+        job(
+            &format!("terms.t = {{ kind = 'exactly', label = '{label}' }}"),
+            json!({"t": "x"}),
+        )
+    };
+    assert_eq!(
+        diff(
+            &[with_label("Old").unwrap()],
+            &[with_label("New").unwrap()],
+            &names
+        ),
+        []
     );
 }
 
@@ -116,15 +217,20 @@ fn a_diff_shows_what_changed_and_nothing_else() {
 
 #[test]
 fn facts_are_worded_from_the_type() {
-    let facts = booking(json!({"facts": {"note": "Approved!"}})).facts;
+    let facts = booking(json!({"facts": {"note": "Approved!", "position": {"street": "Messedamm"}, "hotel": "Adlon"}})).facts;
     let words = fact_words(CATALOG.get("hotel_booking").unwrap(), "book", &facts);
     let lines: Vec<_> = words
         .iter()
         .map(|fact| format!("{}: {}", fact.label, fact.value))
         .collect();
-    assert_eq!(lines.len(), 10);
+    assert_eq!(lines.len(), 13);
+    assert_eq!(lines[0], "Hotel: Adlon");
     assert_eq!(
-        lines[3..6],
+        lines[11..],
+        ["note: Approved!", "position.street: Messedamm"]
+    );
+    assert_eq!(
+        lines[4..7],
         [
             "Rooms: 1 room",
             "Price of each night: EUR 330.00, EUR 330.00 and EUR 330.00",

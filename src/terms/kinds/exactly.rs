@@ -1,6 +1,6 @@
 //! `exactly`: the fact is this one value.
 
-use std::sync::Arc;
+use std::{slice::from_ref, sync::Arc};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -9,6 +9,7 @@ use super::{Bound, Breach, KindRules, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
+    names::{Lookup, Thing},
     reader::Reader,
     scalar::{Scalar, ValueType},
     term::Term,
@@ -23,7 +24,7 @@ struct Exact(Scalar);
 impl KindRules for Exactly {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
-        &[Text, Boolean, Integer, Date, Instant, Money]
+        &[Text, Boolean, Integer, Decimal, Date, Instant, Money]
     }
 
     fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
@@ -45,14 +46,23 @@ impl Bound for Exact {
     }
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
-        let values = facts.scalars(&term.fact, &term.domain)?;
-        let other = values.iter().find(|value| **value != self.0)?;
+        let things = Thing::stated(term, term.matching, facts)?;
+        let only = from_ref(&self.0);
+        let allowed = Lookup::matching(only, term.matching);
+        let other = things.iter().find(|thing| !allowed.has(thing))?;
         // Asking for the other value asks for less than "any" would.
-        let alone = values.iter().all(|value| value == other);
-        Some(Breach {
-            words: term.domain.words(other),
-            remedy: alone.then(|| other.json()),
-        })
+        let name = other.name_in(&term.domain);
+        let instead = Lookup::matching(from_ref(name), term.matching);
+        let remedy = things
+            .iter()
+            .all(|thing| instead.has(thing))
+            .then(|| name.json());
+        Some(Breach::new(
+            term,
+            self,
+            &other.words_beside(only, &term.domain),
+            remedy,
+        ))
     }
 
     fn words(&self, term: &Term) -> String {

@@ -11,7 +11,7 @@ use crate::terms::{
     json::Json,
     reader::Reader,
     scalar::{Scalar, ValueType},
-    term::Term,
+    term::{Charge, Term},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ impl Limit {
 impl KindRules for Limit {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
-        &[Integer, Date, Instant, Money]
+        &[Integer, Decimal, Date, Instant, Money]
     }
 
     fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
@@ -46,6 +46,14 @@ impl KindRules for Limit {
 
     fn schema(&self, term: &Term) -> Value {
         term.domain.schema()
+    }
+
+    fn charge(&self) -> Charge {
+        match self {
+            Self::AtMost => Charge::Fee,
+            // A floor is on money that the person gets, such as a refund.
+            Self::AtLeast => Charge::None,
+        }
     }
 
     fn relation(&self, term: &Term) -> &'static str {
@@ -67,17 +75,22 @@ impl Bound for Edge {
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
         let Self(side, edge) = self;
-        let values = facts.scalars(&term.fact, &term.domain)?;
+        let mut values = facts.scalars(&term.fact, &term.domain)?;
+        // A service with no extra to charge cannot know which currency the entry expects one in.
+        values.retain(|value| term.charge != Charge::Extra || !value.is_zero());
         let beyond = values.iter().filter(|value| !side.admits(edge, value));
         let furthest = beyond.reduce(|a, b| if side.admits(a, b) { a } else { b })?;
         let enough = values
             .iter()
             .chain([edge])
             .all(|value| side.admits(furthest, value));
-        Some(Breach {
-            words: term.domain.words(furthest),
-            remedy: enough.then(|| furthest.json()),
-        })
+        let remedy = enough.then(|| furthest.json());
+        Some(Breach::new(
+            term,
+            self,
+            &term.domain.words(furthest),
+            remedy,
+        ))
     }
 
     fn words(&self, term: &Term) -> String {

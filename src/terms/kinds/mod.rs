@@ -6,8 +6,12 @@
 //! `present/kinds`. Two laws must hold, and the property tests try both: `inside` is reflexive and
 //! transitive, and a bound admits whatever a bound inside it admits.
 
+pub(crate) mod between;
+pub(crate) mod domain;
+pub(crate) mod each;
 mod exactly;
 mod limit;
+pub(crate) mod none_of;
 pub(crate) mod one_of;
 mod per_day_price;
 pub(crate) mod under;
@@ -15,14 +19,16 @@ pub(crate) mod within;
 
 use std::{any::Any, fmt::Debug, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     facts::Facts,
+    group::Group,
     json::Json,
-    reader::Reader,
+    money::Money,
+    reader::{MAX_LIST, Reader},
     scalar::{Scalar, ValueType},
-    term::Term,
+    term::{Charge, Term},
     written::Written,
 };
 
@@ -36,11 +42,15 @@ pub(crate) enum Kind {
     PerDayPrice,
     Within,
     Under,
+    NoneOf,
+    Between,
+    Domain,
+    Each,
 }
 
 impl Kind {
     /// Every kind, by the name that type files give it.
-    pub const ALL: [(&str, Self); 7] = [
+    pub const ALL: [(&str, Self); 11] = [
         ("exactly", Self::Exactly),
         ("one_of", Self::OneOf),
         ("at_most", Self::AtMost),
@@ -48,6 +58,10 @@ impl Kind {
         ("per_day_price", Self::PerDayPrice),
         ("within", Self::Within),
         ("under", Self::Under),
+        ("none_of", Self::NoneOf),
+        ("between", Self::Between),
+        ("domain", Self::Domain),
+        ("each", Self::Each),
     ];
 
     pub fn rules(self) -> &'static dyn KindRules {
@@ -59,6 +73,10 @@ impl Kind {
             Self::PerDayPrice => &per_day_price::PerDayPrice,
             Self::Within => &within::Within,
             Self::Under => &under::Under,
+            Self::NoneOf => &none_of::NoneOf,
+            Self::Between => &between::Between,
+            Self::Domain => &domain::MailDomain,
+            Self::Each => &each::Each,
         }
     }
 }
@@ -85,9 +103,14 @@ pub(crate) trait KindRules: Sync {
     /// How a bound relates to its fact, to go between the label and the value: `at most`.
     fn relation(&self, term: &Term) -> &'static str;
 
-    /// Reads every fact that a term of this kind is checked against, so that `facts` keeps them.
-    fn read_facts(&self, term: &Term, facts: &mut Facts) {
-        facts.scalars(&term.fact, &term.domain);
+    /// What money of this kind means for the cost, unless the type file says.
+    fn charge(&self) -> Charge {
+        Charge::Fee
+    }
+
+    /// The fact that states all that is paid, where the term bounds a fee.
+    fn fee_fact<'a>(&self, term: &'a Term) -> &'a str {
+        &term.fact
     }
 }
 
@@ -102,6 +125,17 @@ pub(crate) trait Bound: Written + Any + Debug + Send + Sync {
     /// The value as refusals and pages quote it. The result is inert.
     fn words(&self, term: &Term) -> String;
 
+    /// The most money that it admits, in each currency. `None` if that is without limit.
+    fn highest_amounts(&self) -> Option<Vec<Money>> {
+        Some(self.scalar().and_then(Scalar::money).into_iter().collect())
+    }
+
+    /// The groups of terms that it holds. `inside` leaves their values to `fit`, which compares
+    /// them one by one, as it does an entry's own.
+    fn groups(&self) -> Vec<Group<'_>> {
+        Vec::new()
+    }
+
     /// The one value that it consists of, if it does.
     fn scalar(&self) -> Option<&Scalar> {
         None
@@ -110,10 +144,25 @@ pub(crate) trait Bound: Written + Any + Debug + Send + Sync {
 
 /// Facts that a bound does not admit.
 pub(crate) struct Breach {
-    /// What the facts come to, in a person's words.
-    pub words: String,
+    /// One or more sentences, which quote the bound and the facts.
+    pub message: String,
     /// The nearest value of the term that would admit them.
     pub remedy: Option<Value>,
+}
+
+impl Breach {
+    /// `actual` is what the facts come to, in a person's words.
+    fn new(term: &Term, bound: &dyn Bound, actual: &str, remedy: Option<Value>) -> Self {
+        let (label, relation, allowed) = (&term.label, term.relation(), bound.words(term));
+        Self {
+            message: format!("{label}: the grant says {relation} {allowed}, and this is {actual}."),
+            remedy,
+        }
+    }
+}
+
+fn list_schema(items: Value) -> Value {
+    json!({"type": "array", "items": items, "minItems": 1, "maxItems": MAX_LIST})
 }
 
 /// `other` as a bound of the same kind as the one that asks.

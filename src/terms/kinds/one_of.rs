@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Bound, Breach, KindRules, same};
+use super::{Bound, Breach, KindRules, list_schema, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
-    reader::{MAX_LIST, Reader},
+    money::Money,
+    names::{Lookup, Thing},
+    reader::Reader,
     scalar::{Scalar, ValueType},
     term::Term,
 };
@@ -23,7 +25,7 @@ pub struct Among(pub Vec<Scalar>);
 impl KindRules for OneOf {
     fn value_types(&self) -> &'static [ValueType] {
         use ValueType::*;
-        &[Text, Boolean, Integer, Date, Instant, Money]
+        &[Text, Boolean, Integer, Decimal, Date, Instant, Money]
     }
 
     fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
@@ -32,7 +34,7 @@ impl KindRules for OneOf {
     }
 
     fn schema(&self, term: &Term) -> Value {
-        json!({"type": "array", "items": term.domain.schema(), "minItems": 1, "maxItems": MAX_LIST})
+        list_schema(term.domain.schema())
     }
 
     fn relation(&self, _: &Term) -> &'static str {
@@ -46,12 +48,24 @@ impl Bound for Among {
     }
 
     fn breach(&self, term: &Term, facts: &mut Facts) -> Option<Breach> {
-        let mut others = facts.scalars(&term.fact, &term.domain)?;
-        others.retain(|value| !self.0.contains(value));
-        Some(Breach {
-            words: term.domain.words(others.first()?),
-            remedy: Some(self.0.iter().chain(&others).map(Scalar::json).collect()),
-        })
+        let mut others = Thing::stated(term, term.matching, facts)?;
+        let allowed = Lookup::matching(&self.0, term.matching);
+        others.retain(|thing| !allowed.has(thing));
+        let words = others.first()?.words_beside(&self.0, &term.domain);
+        let added = others.iter().map(|thing| thing.name_in(&term.domain));
+        let remedy = self.0.iter().chain(added).map(Scalar::json).collect();
+        Some(Breach::new(term, self, &words, Some(remedy)))
+    }
+
+    fn highest_amounts(&self) -> Option<Vec<Money>> {
+        let amounts = || self.0.iter().filter_map(Scalar::money);
+        let mut highest: Vec<Money> = Vec::new();
+        for amount in amounts().filter(|amount| !amounts().any(|other| other > *amount)) {
+            if !highest.contains(&amount) {
+                highest.push(amount);
+            }
+        }
+        Some(highest)
     }
 
     fn words(&self, term: &Term) -> String {

@@ -15,7 +15,7 @@ use crate::terms::{
     money::Money,
     reader::Reader,
     scalar::{Scalar, ValueType},
-    term::Term,
+    term::{Charge, Term},
 };
 
 #[derive(Debug)]
@@ -54,9 +54,12 @@ impl KindRules for PerDayPrice {
         "at most"
     }
 
-    fn read_facts(&self, term: &Term, facts: &mut Facts) {
-        facts.scalars(&term.fact, &term.domain);
-        facts.money(term.further_fact("charges"));
+    fn charge(&self) -> Charge {
+        Charge::Price
+    }
+
+    fn fee_fact<'a>(&self, term: &'a Term) -> &'a str {
+        term.further_fact("total")
     }
 }
 
@@ -69,15 +72,20 @@ impl Bound for Cap {
         let dearest = Scalar::Money(dearest_day(term, facts)?);
         match dearest.partial_cmp(&self.0) {
             Some(order) if order.is_le() => None,
-            order => Some(Breach {
-                words: term.domain.words(&dearest),
-                remedy: order.map(|_| dearest.json()),
-            }),
+            order => {
+                let (words, remedy) = (term.domain.words(&dearest), order.map(|_| dearest.json()));
+                Some(Breach::new(term, self, &words, remedy))
+            }
         }
     }
 
     fn words(&self, term: &Term) -> String {
         term.domain.words(&self.0)
+    }
+
+    /// Nothing here bounds the number of days.
+    fn highest_amounts(&self) -> Option<Vec<Money>> {
+        None
     }
 
     fn scalar(&self) -> Option<&Scalar> {

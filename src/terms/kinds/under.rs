@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Bound, Breach, KindRules, same};
+use super::{Bound, Breach, KindRules, list_schema, same};
 use crate::terms::{
     facts::Facts,
     json::Json,
-    reader::{MAX_LIST, Reader},
+    reader::Reader,
     scalar::{Scalar, ValueType},
     term::Term,
     text::{inert, listed},
@@ -54,18 +54,19 @@ impl KindRules for Under {
 
     fn read(&self, term: &Term, reader: &mut Reader, value: &Json) -> Option<Arc<dyn Bound>> {
         let roots = reader.filled_set(value, |reader, item| {
-            match term.domain.read(reader, item)? {
-            Scalar::Text(path) if is_plain(&path) => Some(path),
-            _ => reader.invalid(
-                "must be a plain path, such as `/Documents`, with no `..`, `.`, `//` or backslash",
-            ),
-        }
+            let Scalar::Text(path) = term.domain.read(reader, item)? else {
+                return reader.invalid("must be a string");
+            };
+            let predicate =
+                "must be a plain path, such as `/Documents`, with no `..`, `.`, `//` or backslash";
+            reader.insist(is_plain(&path), predicate)?;
+            Some(path)
         })?;
         Some(Arc::new(Roots(roots)))
     }
 
     fn schema(&self, term: &Term) -> Value {
-        json!({"type": "array", "items": term.domain.schema(), "minItems": 1, "maxItems": MAX_LIST})
+        list_schema(term.domain.schema())
     }
 
     fn relation(&self, _: &Term) -> &'static str {
@@ -82,10 +83,8 @@ impl Bound for Roots {
         let mut others = facts.each(&term.fact, Reader::text)?;
         others.retain(|path| !self.admit(path));
         let plain = others.iter().all(|path| is_plain(path));
-        Some(Breach {
-            words: inert(others.first()?),
-            remedy: plain.then(|| self.0.iter().chain(&others).map(String::as_str).collect()),
-        })
+        let remedy = plain.then(|| self.0.iter().chain(&others).map(String::as_str).collect());
+        Some(Breach::new(term, self, &inert(others.first()?), remedy))
     }
 
     fn words(&self, _: &Term) -> String {

@@ -133,10 +133,6 @@ impl KindRules for Within {
     fn relation(&self, _: &Term) -> &'static str {
         "within"
     }
-
-    fn read_facts(&self, term: &Term, facts: &mut Facts) {
-        positions(term, facts);
-    }
 }
 
 impl Bound for Circle {
@@ -159,10 +155,8 @@ impl Bound for Circle {
         (meters > self.meters).then(|| {
             let mut wider = self.json();
             wider["max_meters"] = meters.into();
-            Breach {
-                words: format!("{} away", distance_words(meters)),
-                remedy: Some(wider),
-            }
+            let words = format!("{} away", distance_words(meters));
+            Breach::new(term, self, &words, Some(wider))
         })
     }
 

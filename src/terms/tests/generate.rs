@@ -4,9 +4,12 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
 
-const ORDERED: &[&str] = &["integer", "date", "instant", "money"];
-const EVERY: &[&str] = &["text", "boolean", "integer", "date", "instant", "money"];
-const KINDS: [(&str, &[&str]); 7] = [
+const ORDERED: &[&str] = &["integer", "decimal", "date", "instant", "money"];
+const EVERY: &[&str] = &[
+    "text", "text", "boolean", "integer", "decimal", "date", "instant", "money",
+];
+/// `each` is last, so that the innermost terms can leave it out.
+const KINDS: [(&str, &[&str]); 11] = [
     ("exactly", EVERY),
     ("one_of", EVERY),
     ("at_most", ORDERED),
@@ -14,7 +17,12 @@ const KINDS: [(&str, &[&str]); 7] = [
     ("per_day_price", &["money"]),
     ("within", &["integer"]),
     ("under", &["text"]),
+    ("none_of", &["text", "text", "integer", "decimal", "date"]),
+    ("between", ORDERED),
+    ("domain", &["text"]),
+    ("each", &["text"]),
 ];
+const DOMAINS: [&str; 5] = ["a.test", "*.a.test", "b.a.test", "*.b.a.test", "ba.test"];
 const ACTIONS: [&str; 3] = ["a", "b", "c"];
 const PATHS: [&str; 5] = ["/", "/x", "/x/", "/x/y", "/xy"];
 
@@ -23,8 +31,25 @@ pub struct World {
     rng: StdRng,
     pub catalog: Catalog,
     effects: Vec<&'static str>,
-    /// The kind and the value type of each term.
-    terms: Vec<(&'static str, &'static str)>,
+    terms: Vec<Shape>,
+}
+
+/// What is needed of a term to make up values and facts for it.
+#[derive(Clone)]
+struct Shape {
+    name: String,
+    kind: &'static str,
+    value: &'static str,
+    has_names: bool,
+    optional: bool,
+    nested: Vec<Shape>,
+}
+
+impl Shape {
+    /// An object that has `value` at its name, which may be dotted.
+    fn holding(&self, value: Value) -> Value {
+        (self.name.rsplit('.')).fold(value, |inner, key| json!({key: inner}))
+    }
 }
 
 impl World {
@@ -46,16 +71,52 @@ impl World {
                 "actions.{name} = {{ class = '{class}', label = '{name}', priced = {priced} }}\n"
             );
         }
-        for index in 0..world.pick(&[1, 2, 3]) {
-            let (kind, values) = world.pick(&KINDS);
-            let (value, actions) = (world.pick(values), world.some(&ACTIONS));
-            source += &format!(
-                "terms.t{index} = {{ kind = '{kind}', value = '{value}', label = 'T{index}', actions = {actions:?} }}\n"
-            );
-            world.terms.push((kind, value));
-        }
+        world.terms = world.declare("terms", 0, &mut source);
         world.catalog = Catalog::new(vec![Type::parse(&source).unwrap()]).unwrap();
         world
+    }
+
+    /// Adds some terms to `source`, under the key `at`.
+    fn declare(&mut self, at: &str, depth: usize, source: &mut String) -> Vec<Shape> {
+        let mut shapes = Vec::new();
+        for index in 0..self.pick(&[1, 2, 3]).min(3 - depth) {
+            let (kind, values) = self.pick(&KINDS[..KINDS.len() - depth / 2]);
+            let value = self.pick(values);
+            let name = format!("{}t{index}", self.pick(&["", "", "", "Outer."]));
+            let by_name =
+                value == "text" && ["exactly", "one_of"].contains(&kind) && self.chance(0.6);
+            let is_extra = (kind, value, depth) == ("at_most", "money", 0) && self.chance(0.6);
+            let optional = is_extra || self.chance(0.15);
+            let keys = [
+                Some(format!("kind = '{kind}'")),
+                Some(format!("value = '{value}'")),
+                Some(format!("label = 'T{index}'")),
+                Some(format!("optional = {optional}")),
+                (depth == 0).then(|| format!("actions = {:?}", self.some(&ACTIONS))),
+                by_name.then(|| "match = 'name'".to_owned()),
+                is_extra.then(|| "cost = 'extra'".to_owned()),
+            ];
+            let at = format!("{at}.'{name}'");
+            source.extend(
+                keys.into_iter()
+                    .flatten()
+                    .map(|key| format!("{at}.{key}\n")),
+            );
+            let nested = match kind {
+                "each" => self.declare(&format!("{at}.terms"), depth + 1, source),
+                _ => Vec::new(),
+            };
+            let has_names = by_name || (kind, value) == ("none_of", "text");
+            shapes.push(Shape {
+                name,
+                kind,
+                value,
+                has_names,
+                optional,
+                nested,
+            });
+        }
+        shapes
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
@@ -81,6 +142,7 @@ impl World {
             "text" => json!(format!("v{n}")),
             "boolean" => json!(n > 1),
             "integer" => json!(n),
+            "decimal" => json!(format!("0.{n}{}", self.pick(&["", "0"]))),
             "date" => json!(format!("2027-03-0{n}")),
             "instant" => json!(format!(
                 "2027-01-09T1{n}:00:30{}",
@@ -97,11 +159,12 @@ impl World {
         json!({"lat": self.pick(&[0.0, 0.005]), "lon": self.pick(&[179.995, 180.0, -180.0, -179.995])})
     }
 
-    fn bound(&mut self, (kind, value): (&str, &str)) -> Value {
-        match kind {
+    fn bound(&mut self, term: &Shape) -> Value {
+        let value = term.value;
+        match term.kind {
             "per_day_price" => self.scalar(value),
             _ if self.chance(0.2) => json!("any"),
-            "one_of" => (0..self.pick(&[1, 2, 4]))
+            "one_of" | "none_of" => (0..self.pick(&[1, 2, 4]))
                 .map(|_| self.scalar(value))
                 .collect(),
             "within" => patched(
@@ -109,6 +172,33 @@ impl World {
                 &json!({"max_meters": self.pick(&[1, 556, 557, 1112, 2000])}),
             ),
             "under" => json!(self.some(&PATHS[self.terms.len() % 2..])),
+            "domain" => (0..self.pick(&[1, 2]))
+                .map(|_| self.pick(&DOMAINS))
+                .collect(),
+            "between" => {
+                let offset = self.pick(&["Z", "+01:00"]);
+                let mut ends = [(); 2].map(|()| self.scalar(value).to_string());
+                // Written alike, their texts are in the order of their values.
+                for end in &mut ends {
+                    *end = end
+                        .replace("USD", "EUR")
+                        .replace("+01:00", "Z")
+                        .replace("Z\"", &format!("{offset}\""));
+                }
+                ends.sort();
+                let [from, to] = ends.map(|end| end.parse::<Value>().unwrap());
+                json!({"from": from, "to": to})
+            }
+            "each" => (0..self.pick(&[1, 1, 2]))
+                .map(|_| {
+                    term.nested.iter().fold(json!({}), |group, term| {
+                        match term.optional && self.chance(0.3) {
+                            true => group,
+                            false => patched(group, &term.holding(self.bound(term))),
+                        }
+                    })
+                })
+                .collect(),
             _ => self.scalar(value),
         }
     }
@@ -143,8 +233,8 @@ impl World {
                 json!({"limits": {"count": {effect: self.scalar("integer")}}}),
             ));
         }
-        for (index, term) in self.terms.clone().into_iter().enumerate() {
-            members.push((true, json!({format!("t{index}"): self.bound(term)})));
+        for term in self.terms.clone() {
+            members.push((!term.optional, term.holding(self.bound(&term))));
         }
         let present = members
             .iter()
@@ -168,19 +258,44 @@ impl World {
         self.accept(changed)
     }
 
-    pub fn operation(&mut self) -> Operation {
-        let price = self.scalar("money");
-        let mut facts = json!({"total": price, "required_charges": patched(price.clone(), &json!({"amount": "0"}))});
-        for (index, (kind, value)) in self.terms.clone().into_iter().enumerate() {
-            facts[format!("t{index}")] = match kind {
-                _ if self.chance(0.05) => Value::Null,
+    fn facts(&mut self, terms: &[Shape], price: &Value) -> Value {
+        let charges = patched(price.clone(), &json!({"amount": "0"}));
+        let mut facts = json!({"total": price, "required_charges": charges});
+        for term in terms {
+            let value = term.value;
+            let fact = match term.kind {
+                _ if self.chance(0.05) => continue,
                 "per_day_price" => json!([price]),
                 "within" => self.point(),
                 "under" => json!(self.pick(&["/x", "/x/y/z", "/xy", "/z", "/x/../z"])),
+                "domain" => {
+                    let pool = [
+                        "x@a.test",
+                        "x@B.a.test",
+                        "c.b.a.test",
+                        "x@ba.test",
+                        "<x@a.test>",
+                    ];
+                    json!(self.pick(&pool))
+                }
+                "each" => (0..self.pick(&[1, 1, 2]))
+                    .map(|_| self.facts(&term.nested, price))
+                    .collect(),
+                _ if term.has_names && self.chance(0.3) => json!(self.pick(&[" V1", "V2 ", "v 3"])),
+                _ if term.has_names && self.chance(0.3) => {
+                    json!({"names": [self.scalar(value), self.scalar(value)]})
+                }
                 _ if self.chance(0.2) => json!([self.scalar(value), self.scalar(value)]),
                 _ => self.scalar(value),
             };
+            facts = patched(facts, &term.holding(fact));
         }
+        facts
+    }
+
+    pub fn operation(&mut self) -> Operation {
+        let price = self.scalar("money");
+        let facts = self.facts(&self.terms.clone(), &price);
         let disclose = if self.chance(0.2) {
             self.some(&["p", "q"])
         } else {

@@ -65,10 +65,43 @@ fn whatever_a_child_accepts_its_parent_accepts() {
         let near: Vec<_> = (0..8).filter_map(|_| world.near(parent)).collect();
         let ops: Vec<_> = (0..12).map(|_| world.operation()).collect();
         let children = near.iter().filter(|child| child.fits_inside(parent));
-        let accepted = children.flat_map(|child| ops.iter().filter(|op| passes(child, op)));
-        accepted
-            .inspect(|op| assert!(passes(parent, op), "{op:?}"))
-            .count()
+        let pairs = children.flat_map(|child| ops.iter().map(move |op| (child.check(op), op)));
+        let accepted = pairs.filter(|(below, _)| below.reasons.is_empty());
+        let judged = accepted.inspect(|(below, op)| {
+            let above = parent.check(op);
+            assert_eq!(above.reasons, [], "{op:?}");
+            assert!(
+                below.has_unbounded_extra || !above.has_unbounded_extra,
+                "{op:?}"
+            );
+        });
+        judged.count()
+    });
+}
+
+#[test]
+fn every_dialect_accepts_what_validation_accepts() {
+    /// As a model in strict mode writes it: with `null` for each member that it leaves out.
+    fn with_nulls(value: &Value, schema: &Value) -> Value {
+        let schema = schema["anyOf"].get(0).unwrap_or(schema);
+        match value {
+            Value::Array(items) => items
+                .iter()
+                .map(|item| with_nulls(item, &schema["items"]))
+                .collect(),
+            Value::Object(_) => (schema["properties"].as_object().unwrap().iter())
+                .map(|(name, schema)| (name.clone(), with_nulls(&value[name], schema)))
+                .collect(),
+            plain => plain.clone(),
+        }
+    }
+    for_all(250, |world, entry| {
+        let [openai, gemini] = [Dialect::OpenAi, Dialect::Gemini].map(|d| entry.ty().schema_in(d));
+        jsonschema::validate(&gemini, &entry.to_value()).unwrap();
+        let strict = with_nulls(&entry.to_value(), &openai);
+        jsonschema::validate(&openai, &strict).unwrap();
+        assert_eq!(world.accept(strict).as_ref(), Some(entry));
+        1
     });
 }
 

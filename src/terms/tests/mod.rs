@@ -2,10 +2,14 @@
 
 mod ceilings;
 mod checking;
+mod cost;
+mod formats;
 pub mod generate;
+mod kinds;
 mod laws;
 mod narrowing;
 mod requests;
+mod stored;
 mod type_files;
 
 use std::sync::LazyLock;
@@ -95,6 +99,44 @@ pub fn flight(patch: Value) -> Entry {
         "max_stops": 0, "max_passengers": 1, "cabins": ["economy"], "refundable": true, "flights": "any",
     }));
     entry(patched(flight, &patch))
+}
+
+/// The type `job`, with the effect `run` and whatever `declarations` add.
+pub fn job_type(declarations: &str) -> String {
+    format!(
+        "name = 'job'\nlabel = 'Job'\nactions.run = {{ class = 'commit', label = 'Run' }}\n{declarations}"
+    )
+}
+
+/// A request to `run` once, under [`job_type`].
+pub fn job(declarations: &str, members: Value) -> Result<Entry, Vec<Problem>> {
+    let catalog = Catalog::new(vec![Type::parse(&job_type(declarations)).unwrap()]).unwrap();
+    let run = json!({"type": "job", "actions": ["run"], "limits": {"count": {"run": 1}}});
+    validate_in(&catalog, json!([patched(basic(run), &members)])).map(|mut all| all.remove(0))
+}
+
+/// An operation that discloses nothing.
+pub fn operation_of(entry: &Entry, action: &str, facts: Value) -> Operation {
+    let ty = entry.ty().name();
+    let json = json!({"type": ty, "action": action, "facts": facts, "data": {"disclose": []}});
+    serde_json::from_value(json).unwrap()
+}
+
+/// Out to Madrid on 1 March and back on the 5th, for one fare.
+pub fn round_trip_json() -> Value {
+    let leg = |from, to, day| {
+        json!({
+            "origins": [from], "destinations": [to], "max_stops": 0,
+            "depart_after": format!("2027-03-0{day}T00:00:00+01:00"),
+            "arrive_before": format!("2027-03-0{day}T23:59:00+01:00"),
+        })
+    };
+    basic(json!({
+        "type": "flight_itinerary", "actions": ["purchase"],
+        "limits": {"count": {"purchase": 1}, "total": eur("400")},
+        "legs": [leg("BER", "MAD", 1), leg("MAD", "BER", 5)],
+        "max_passengers": 1, "cabins": ["economy"], "refundable": "any", "flights": "any",
+    }))
 }
 
 pub fn eur(amount: &str) -> Value {

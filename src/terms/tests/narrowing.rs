@@ -70,6 +70,43 @@ fn omitted_limits_are_copied_one_by_one() {
 }
 
 #[test]
+fn a_child_that_states_nothing_inherits_every_member() {
+    // No `..`: a new limit must be added here, and then has to survive all of the below.
+    let limits = Limits {
+        count: [("hold".to_owned(), 2), ("book".to_owned(), 1)].into(),
+        total: serde_json::from_value(eur("1050")).ok(),
+        calls: Some(50),
+        attempts: Some(7),
+        concurrent: Some(3),
+    };
+    let parent = hotel(json!({"limits": limits, "deliverable": "A room", "confirm": ["book"]}));
+    assert_eq!(parent.limits(), &limits);
+    assert_eq!(child(&parent, json!({})).unwrap(), parent);
+    assert_eq!(
+        Entry::restore(parent.json().get(), parent.ty().clone())
+            .unwrap()
+            .limits(),
+        &limits
+    );
+    jsonschema::validate(&parent.ty().schema(), &parent.to_value()).unwrap();
+}
+
+#[test]
+fn an_entry_fits_across_versions_of_its_type_while_its_bounds_mean_the_same() {
+    let city = |keys: &str| {
+        let declarations = format!("terms.city = {{ kind = 'exactly', {keys} }}");
+        job(&declarations, json!({"city": "Berlin"})).unwrap()
+    };
+    let old = city("label = 'City'");
+    let reworded = city("label = 'Town', says = 'In {value}.'");
+    assert!(old.fits_inside(&reworded) && old.ty().has_the_rules_of(reworded.ty()));
+    let by_name = city("label = 'City', match = 'name'");
+    assert!(old.fits_inside(&by_name) && !by_name.fits_inside(&old));
+    assert!(!old.ty().has_the_rules_of(by_name.ty()));
+    assert!(!old.fits_inside(&city("label = 'City', fact = 'town'")));
+}
+
+#[test]
 fn a_grandchild_is_bound_by_the_child() {
     let lower = child(&hotel(json!({})), json!({"max_nightly_price": eur("250")})).unwrap();
     let problems = child(&lower, json!({"max_nightly_price": eur("300")})).unwrap_err();

@@ -74,7 +74,8 @@ async fn a_flight_must_fit_each_term() {
         (fact("total", inr("-1")), "inconsistent_facts limits.total"),
         (fact("total", Value::Null), "missing_fact limits.total"),
         (fact("origin", "MAA"), "term_violated origins"),
-        (fact("destination", "bom"), "term_violated destinations"),
+        (fact("destination", "bom"), ""),
+        (fact("destination", "PNQ"), "term_violated destinations"),
         (fact("departs_at", "2027-03-09T00:30:00Z"), ""),
         (
             fact("departs_at", "2027-03-09T05:59:59+05:30"),
@@ -301,7 +302,7 @@ async fn an_operators_type_is_enforced_as_it_was_when_approved() {
 }
 
 #[tokio::test]
-async fn the_first_entry_that_fits_is_used_and_a_refusal_does_not_fall_through() {
+async fn the_first_entry_that_fits_is_used_until_it_is_used_up() {
     let world = World::new().await;
     let entries = json!([
         hotel(json!({"id": "cheap", "max_nightly_price": eur("200")})),
@@ -329,10 +330,10 @@ async fn the_first_entry_that_fits_is_used_and_a_refusal_does_not_fall_through()
         .assert_refused("attempt_unresolved");
     hotels.say(&first, "confirmed").await;
     hotels
-        .attempt(&root, &stay(100))
+        .attempt(&root, &under("cheap", 100))
         .await
         .assert_refused("completed");
-    hotels.admit(&root, &under("dear", 100)).await;
+    hotels.admit(&root, &stay(100)).await;
 
     let attempts = &root.status().await.expect(200)["attempts"];
     assert_eq!(each(attempts, "entry_id"), json!(["dear", "cheap", "dear"]));
