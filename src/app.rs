@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::identity::Identity;
 use crate::secret::Vault;
 use crate::store::files::InUse;
-use crate::store::{Location, Store};
+use crate::store::{Location, Role, Store};
 
 /// The extractor with which a handler takes the [`App`].
 pub type State = axum::extract::State<Arc<App>>;
@@ -32,15 +32,20 @@ pub struct App {
 impl App {
     /// For a server: opens the store and applies the file's agents, services and types.
     pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
-        let app = Self::attach(config, clock).await?;
+        let app = Self::for_server(config, clock).await?;
         registry::apply_file(&app.authority).await?;
         Ok(app)
+    }
+
+    /// The same, leaving it to the caller to apply the file.
+    pub async fn for_server(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        Self::connect(config, clock, Role::Server, true).await
     }
 
     /// For a command: opens the store and migrates it. What is registered stays as it is, so a stale
     /// or half-edited file cannot disturb a running server.
     pub async fn attach(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
-        Self::connect(config, clock, true).await
+        Self::connect(config, clock, Role::Command, true).await
     }
 
     /// The same for a command that makes no sense on a new database. With a mistyped `database`,
@@ -53,15 +58,22 @@ impl App {
                 path.display()
             );
         }
-        Self::connect(config, clock, false).await
+        Self::connect(config, clock, Role::Command, false).await
     }
 
-    async fn connect(config: Config, clock: Clock, may_be_new: bool) -> anyhow::Result<Arc<Self>> {
+    async fn connect(
+        config: Config,
+        clock: Clock,
+        role: Role,
+        may_be_new: bool,
+    ) -> anyhow::Result<Arc<Self>> {
+        refuse_lost_database(&config)?;
         let in_use = InUse::share(&config.database)
             .await
             .context("cannot open `database`")?;
         let store = Store::open(
             &config.database,
+            role,
             config.catalog.clone(),
             config.cache_bytes,
             clock.clone(),
@@ -105,4 +117,21 @@ impl App {
             _in_use: self._in_use.clone(),
         })
     }
+}
+
+/// The key file is made after the database, so one without the other means a wrong path or a lost
+/// file. A new database would tell every agent that its grant is gone.
+fn refuse_lost_database(config: &Config) -> anyhow::Result<()> {
+    if let Location::Sqlite(path) = &config.database
+        && config.key_file.exists()
+        && !path.exists()
+    {
+        anyhow::bail!(
+            "there is no database at {}, though `key_file` {} shows that there was one; check `database`, \
+             or run `mandated restore`. To start anew with this key, create that file empty",
+            path.display(),
+            config.key_file.display()
+        );
+    }
+    Ok(())
 }

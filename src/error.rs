@@ -101,9 +101,7 @@ impl Error {
 impl From<StoreError> for Error {
     /// Fails closed, and never with `invalid_grant`, on which clients throw their tokens away.
     fn from(cause: StoreError) -> Self {
-        if !matches!(cause, StoreError::Outdated) {
-            tracing::error!(cause = cause.to_string(), "the store failed");
-        }
+        tracing::error!(cause = cause.to_string(), "the store failed");
         Code::TemporarilyUnavailable.because("the database is unavailable; try again shortly")
     }
 }

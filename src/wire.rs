@@ -157,6 +157,9 @@ wire! {
         /// In an agent's dry run: the service that it would call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub resource: Option<String>,
+        /// In a service's dry run: require `dpop`, and use it up. For a read that goes no further.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub spend_proof: bool,
         pub operation: Operation,
     }
 

@@ -2,6 +2,7 @@
 //! would, since a million tokens through the pages would take longer than the benchmark.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use mandated::app::App;
@@ -9,11 +10,11 @@ use mandated::authority::{consent, people};
 use mandated::clock::Seconds;
 use mandated::grant::token::{Binding, Minted};
 use mandated::grant::{
-    Delegation, DelegationId, Grant, GrantId, PersonId, Token, TokenKind, Version,
+    Delegation, DelegationId, Grant, GrantId, PersonId, Policy, Token, TokenKind, Version,
 };
 use mandated::identity::password;
 use mandated::jose::SigningKey;
-use mandated::store::{Read, Tx};
+use mandated::store::Tx;
 use mandated::terms::{self, Requested};
 use serde_json::{Value, json};
 
@@ -108,20 +109,23 @@ pub async fn fill(installation: &Installation, shape: Shape) -> Holders {
             format!("person{}", holders.len())
         };
         let person = people::add(&app.authority, &name, &hash).await.unwrap().id;
-        let mut tx = app.store.write().await.unwrap();
-        for number in holders.len()..shape.grants.min(holders.len() + 100) {
-            let mut entry = template.clone();
-            entry["task"] = format!("A room for the Berlin conference, trip {number}").into();
-            holders.push(grant(
-                &app,
-                &mut tx,
-                person,
-                entry,
-                shape,
-                &keys[number % keys.len()],
-            ));
-        }
-        tx.commit().await.unwrap();
+        let policy = app.store.policy().await.unwrap();
+        let filling = app.store.write(|tx| {
+            for number in holders.len()..shape.grants.min(holders.len() + 100) {
+                let mut entry = template.clone();
+                entry["task"] = format!("A room for the Berlin conference, trip {number}").into();
+                holders.push(grant(
+                    &app,
+                    &policy,
+                    tx,
+                    person,
+                    entry,
+                    shape,
+                    &keys[number % keys.len()],
+                ));
+            }
+        });
+        filling.await.unwrap();
     }
     app.store.close().await;
     holders.into()
@@ -129,6 +133,7 @@ pub async fn fill(installation: &Installation, shape: Shape) -> Holders {
 
 fn grant(
     app: &App,
+    policy: &Policy,
     tx: &mut Tx,
     person: PersonId,
     entry: Value,
@@ -138,25 +143,23 @@ fn grant(
     let (id, now, jkt) = (GrantId::generate(), app.clock.now(), key.thumbprint());
     let requested = |details| Requested::from_value(details, 1).unwrap();
     let entries =
-        consent::validate(&app.authority, tx.policy(), &requested(json!([entry])), now).unwrap();
+        consent::validate(&app.authority, policy, &requested(json!([entry])), now).unwrap();
     let mut node = Delegation {
         key: Some(jkt),
         ..Delegation::root(id, "trip-agent", entries.clone(), now)
     };
     let (root, delegations, agent) = (node.id(), shape.depth as u64, node.agent().to_owned());
-    tx.insert_grant(&Grant {
+    tx.set_delegation_count(id, delegations);
+    tx.put_grant(Arc::new(Grant {
         id,
         person,
         agent,
         root,
         version: 1,
         created_at: now,
-        delegations,
-        spare: 0,
-        full: None,
         scope: None,
         bearer: false,
-    });
+    }));
     tx.insert_version(
         id,
         &Version {
@@ -166,7 +169,7 @@ fn grant(
             entries,
         },
     );
-    tx.insert_delegation(&node);
+    tx.put_delegation(node.clone().into());
     for hop in 1..=shape.depth {
         let (entries, _) = terms::hand_off(
             &node.entries,
@@ -182,7 +185,7 @@ fn grant(
             kept: true,
             ..node.handed_to("booker", entries, now)
         };
-        tx.insert_delegation(&node);
+        tx.put_delegation(node.clone().into());
     }
     let mut token = |kind| {
         let minted = Minted::new(kind, Some(id));
@@ -197,7 +200,7 @@ fn grant(
             expires_at: now.plus(3600),
             rotated: false,
         };
-        tx.insert_token(minted.key, &token);
+        tx.insert_token(minted.key, token);
         minted.text
     };
     Holder {

@@ -8,16 +8,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Page, cursor, page_size};
 use crate::app::App;
+use crate::authority::document::Document;
 use crate::authority::registry::{self, Kind};
-use crate::authority::status::{self, RECEIPT_TYPE, off_thread};
-use crate::authority::{not_found, people, settle, withdraw};
+use crate::authority::{not_found, people, receipt, settle, withdraw};
 use crate::error::Result;
 use crate::grant::{Chain, DelegationId};
 use crate::store::attempts::{self, Owed};
-use crate::store::{Read, admin, grants};
+use crate::store::{Lookup, Read, admin, grants};
 use crate::wire::{
-    Amount, Attempt, AttemptState, Cause, DelegationState, Outcome, OutcomeState, Receipt,
-    Withdrawal, Withdrawn,
+    Amount, Attempt, AttemptState, Cause, DelegationState, Outcome, OutcomeState, Withdrawn,
 };
 
 #[derive(Serialize, ToSchema)]
@@ -112,12 +111,10 @@ pub async fn list(app: &App, which: &Which) -> Result<Page<Grant>> {
         before,
         limit: limit + 1,
     };
-    db.freeze().await?;
     let roots = admin::roots(&mut db, wanted, now).await?;
     let chains = db.chains(&roots).await?;
     let people: Vec<_> = chains.iter().map(|chain| chain.grant.person).collect();
     let accounts = admin::accounts_by_id(&mut db, &people).await?;
-    db.thaw().await?;
 
     let names: HashMap<_, _> = accounts
         .into_iter()
@@ -148,20 +145,22 @@ pub async fn list(app: &App, which: &Which) -> Result<Page<Grant>> {
                 .collect(),
             created_at: grant.created_at,
             expires_at: root.expires_at(),
-            withdrawn: root.withdrawn,
+            withdrawn: chain.withdrawn(now),
         }
     };
     Ok(Page::cut(chains, limit, |chain| chain.grant.id.to_string()).map(show))
 }
 
-pub async fn withdraw(app: &App, grant: &str) -> Result<Withdrawal> {
-    withdraw::branch(
+/// Gives a [`crate::wire::Withdrawal`].
+pub async fn withdraw(app: &App, grant: &str) -> Result<Document> {
+    let chain = withdraw::branch(
         &app.authority,
         root(app, grant).await?,
         None,
         Cause::Operator,
     )
-    .await
+    .await?;
+    receipt::withdrawal(&app.authority, &app.store.policy().await?, chain.leaf()).await
 }
 
 /// Withdraws every grant of a person, who can still make new ones.
@@ -175,20 +174,14 @@ pub async fn withdraw_of_agent(app: &App, id: &str) -> Result<()> {
     registry::withdraw_agent(&app.authority, id).await
 }
 
-pub async fn receipt(app: &App, grant: &str) -> Result<Receipt> {
-    let branch = status::branch(&app.authority, root(app, grant).await?).await?;
-    let issuer = app.config.issuer.clone();
-    off_thread(move || Ok(branch.receipt(&issuer))).await
-}
-
-pub async fn signed_receipt(app: &std::sync::Arc<App>, grant: &str) -> Result<String> {
-    let receipt = receipt(app, grant).await?;
-    let (app, policy) = (app.clone(), app.store.policy().await?);
-    off_thread(move || {
-        app.authority
-            .sign(&policy, RECEIPT_TYPE, &receipt, app.clock.now())
-    })
-    .await
+/// Gives a [`crate::wire::Receipt`].
+pub async fn receipt(app: &App, grant: &str, is_signed: bool) -> Result<Document> {
+    let found = app
+        .store
+        .look_up(Lookup::Delegation(root(app, grant).await?))
+        .await?;
+    let chain = found.chain.ok_or_else(|| not_found("grant"))?;
+    receipt::receipt(&app.authority, &found.policy, chain.leaf(), is_signed).await
 }
 
 /// Attempts whose outcome is unknown, oldest first.

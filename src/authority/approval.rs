@@ -1,15 +1,15 @@
 //! One-use approvals: asked for by the gate, answered by the person, spent by the retry.
 
-use super::Authority;
-use super::approver::{Approver, Stake};
-use super::{announce, keep, not_found};
+use super::approver::Approver;
+use super::{Authority, Rejection, announce, keep, not_found};
 use crate::clock::Seconds;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::grant::approval::APPROVAL_LIFE;
 use crate::grant::attempt::fingerprint;
 use crate::grant::decision::{Context, Fit, refuse};
 use crate::grant::{Approval, ApprovalId, Chain, Event, EventKind};
-use crate::store::{Read, Tx, approvals, people};
+use crate::store::{Lookup, Read, Scope, Tx, approvals, people};
+use crate::terms::Cost;
 use crate::wire::{ApprovalState, Next, Operation, Reason, ReasonCode, Refusal};
 
 pub(super) enum Need {
@@ -50,11 +50,16 @@ pub(super) async fn consume(
         chain.grant.person,
         authority.config.limits.waiting_per_agent,
     );
+    // The inbox spans the person's grants.
+    tx.include(Scope::Person(person)).await?;
     let mut waiting = 0;
     for other in approvals::waiting(tx, person, now).await? {
         // A withdrawn helper's still counts, or an agent could make room whenever it liked.
         if other.root_agent == chain.grant.agent {
-            let root = tx.chain(other.path.ids()[0]).await?;
+            let root = tx
+                .peek(Lookup::Delegation(other.path.ids()[0]))
+                .await?
+                .chain;
             waiting += usize::from(root.is_some_and(|root| is_current(&other, &root)));
         }
     }
@@ -163,32 +168,41 @@ pub async fn answer(
     approve: bool,
 ) -> Result<Approval> {
     let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    let approval = approvals::get(&mut tx, id)
-        .await?
-        .filter(|approval| approval.person == by.person);
-    let mut approval = approval.ok_or_else(|| not_found("approval"))?;
-    if approval.state(now) == ApprovalState::Pending {
-        let chain = tx
-            .chain(approval.path.last())
-            .await?
-            .ok_or_else(|| not_found("approval"))?;
-        if approve && !is_current(&approval, &chain) {
-            return Err(
-                Code::Conflict.because("the grant was withdrawn or changed after this was asked")
-            );
-        }
-        let (decision, kind) = if approve {
-            by.check(authority, &mut tx, &Stake::of_operation(&approval), now)
-                .await?;
-            (ApprovalState::Approved, EventKind::ApprovalApproved)
-        } else {
-            (ApprovalState::Denied, EventKind::ApprovalDenied)
-        };
-        approval.decision = decision;
-        tx.put_approval(&approval);
-        tx.record(Event::about(kind, &chain, now).service(&approval.service));
-    }
-    tx.commit().await?;
-    Ok(approval)
+    let own = |approval: Option<Approval>| {
+        approval
+            .filter(|approval| approval.person == by.person)
+            .ok_or_else(|| not_found("approval"))
+    };
+    let delegation = own(approvals::get(&mut authority.store.read().await?, id).await?)?
+        .path
+        .last();
+    let answering = authority
+        .store
+        .transact(Lookup::Delegation(delegation), async |tx| {
+            let mut approval = own(approvals::get(tx, id).await?)?;
+            if approval.state(now) != ApprovalState::Pending {
+                return Ok(approval);
+            }
+            let chain = tx.found().chain.ok_or_else(|| not_found("approval"))?;
+            if approve && !is_current(&approval, &chain) {
+                return Err(Rejection::ApprovalOvertaken.into());
+            }
+            let (decision, kind) = if approve {
+                let entry = chain
+                    .root()
+                    .node
+                    .entry(&approval.entry_id)
+                    .ok_or(Rejection::ApprovalOvertaken)?;
+                let cost = Cost::of_operation(entry.ty(), &approval.action, &approval.facts);
+                by.check(authority, tx, &cost, now).await?;
+                (ApprovalState::Approved, EventKind::ApprovalApproved)
+            } else {
+                (ApprovalState::Denied, EventKind::ApprovalDenied)
+            };
+            approval.decision = decision;
+            tx.put_approval(&approval);
+            tx.record(Event::about(kind, &chain, now).service(&approval.service));
+            Ok(approval)
+        });
+    answering.await
 }

@@ -1,19 +1,16 @@
 //! Whether a person may approve, and whether an amount needs a fresh sign-in. It is decided in the
 //! transaction that approves, so no page can get around it. Denying and withdrawing never ask.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::Authority;
+use super::{Authority, Rejection};
 use crate::clock::Seconds;
 use crate::config::SignIn;
-use crate::error::{Code, Result};
-use crate::grant::{Approval, PersonId};
+use crate::error::Result;
+use crate::grant::PersonId;
 use crate::store::Read;
 use crate::store::accounts::{self, Account};
-use crate::terms::{Currency, Entry, Money};
+use crate::terms::Cost;
 
 /// A person at a page.
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +28,7 @@ impl Approver {
                 .signed_in_at
                 .plus(authority.config.sign_in.fresh_seconds)
         {
-            return Err(Code::LoginRequired.because("this needs a fresh sign-in"));
+            return Err(Rejection::SignInTooOld.into());
         }
         Ok(())
     }
@@ -40,7 +37,7 @@ impl Approver {
         self,
         authority: &Authority,
         db: &mut impl Read,
-        stake: &Stake,
+        cost: &Cost,
         now: Timestamp,
     ) -> Result<()> {
         let (config, account) = (
@@ -48,12 +45,12 @@ impl Approver {
             accounts::get(db, self.person).await?,
         );
         let roles = account.and_then(|account| Roles::of(&account, config));
-        let roles = roles.ok_or_else(|| Code::AccessDenied.because("this account is disabled"))?;
+        let roles = roles.ok_or(Rejection::AccountDisabled)?;
         if !roles.delegate {
-            return Err(Code::AccessDenied.because(NOT_A_DELEGATOR));
+            return Err(Rejection::NotADelegator.into());
         }
         match &config.fresh_above {
-            Some(limits) if stake.is_above(limits) => self.require_fresh(authority, now),
+            Some(limits) if cost.is_above(limits) => self.require_fresh(authority, now),
             _ => Ok(()),
         }
     }
@@ -89,67 +86,4 @@ impl Roles {
             administer: is_in(&upstream.admin_groups),
         })
     }
-}
-
-/// The most that an approval can cost, in minor units of each currency.
-#[derive(Default)]
-pub(super) struct Stake(HashMap<Currency, i64>);
-
-impl Stake {
-    /// Entries add up, so that splitting a request does not bring it under the limit.
-    pub fn of_entries(entries: &[Entry]) -> Self {
-        let mut stake = Self::default();
-        for entry in entries {
-            let limits = entry.limits();
-            limits
-                .total
-                .into_iter()
-                .for_each(|total| stake.add(total, 1));
-            // The total binds only what is priced. A term such as a cancellation's fee can be
-            // reached at each of the other effects.
-            let is_priced =
-                |name: &str| entry.ty().action(name).is_some_and(|action| action.priced);
-            let unpriced = limits.count.iter().filter(|(action, _)| !is_priced(action));
-            let effects = unpriced
-                .map(|(_, count)| *count)
-                .fold(0, u64::saturating_add);
-            if let Value::Object(members) = entry.to_value() {
-                amounts(members.values()).for_each(|amount| stake.add(amount, effects));
-            }
-        }
-        stake
-    }
-
-    pub fn of_operation(approval: &Approval) -> Self {
-        let (mut stake, facts) = (Self::default(), &approval.facts);
-        match amounts(facts.get("total")).next() {
-            Some(total) => stake.add(total, 1),
-            None => amounts(facts.values()).for_each(|amount| stake.add(amount, 1)),
-        }
-        stake
-    }
-
-    fn add(&mut self, amount: Money, times: u64) {
-        let times = i64::try_from(times).unwrap_or(i64::MAX);
-        let sum = self.0.entry(amount.currency()).or_default();
-        *sum = sum.saturating_add(amount.minor().saturating_mul(times));
-    }
-
-    /// Nothing is converted, so the limit of a currency that is not listed is zero.
-    fn is_above(&self, limits: &[Money]) -> bool {
-        self.0.iter().any(|(currency, minor)| {
-            let limit = limits.iter().find(|limit| limit.currency() == *currency);
-            *minor > limit.map_or(0, Money::minor)
-        })
-    }
-}
-
-/// The amounts among terms or facts, each of which may be a list.
-fn amounts<'a>(values: impl IntoIterator<Item = &'a Value>) -> impl Iterator<Item = Money> {
-    let each = |value: &'a Value| match value {
-        Value::Array(list) => list.as_slice(),
-        single => std::slice::from_ref(single),
-    };
-    let values = values.into_iter().flat_map(each);
-    values.filter_map(|value| serde::Deserialize::deserialize(value).ok())
 }

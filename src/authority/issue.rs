@@ -7,25 +7,25 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Authority;
-use super::{begin, room};
+use super::{Authority, Rejection, room, run_proved};
 use crate::clock::Seconds;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::grant::chain::at_service;
 use crate::grant::claims::{DelegationClaims, TokenClaims};
 use crate::grant::policy::TokenFormat;
 use crate::grant::token::{Binding, Minted};
 use crate::grant::{
-    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Origin, Policy, Service, Token,
-    TokenKey, TokenKind,
+    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Live, Origin, Policy, Service,
+    Token, TokenKey, TokenKind,
 };
 use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
-use crate::store::{Read, Tx};
+use crate::store::{Read, Transaction, Tx};
 use crate::terms::{self, Entry, Requested};
 use crate::wire::Refused;
 
 /// What every request for an agent's token may say.
+#[derive(Clone, Copy)]
 pub struct Asked<'a> {
     pub agent: &'a Agent,
     /// Verified, and not yet spent.
@@ -33,7 +33,7 @@ pub struct Asked<'a> {
     pub resource: Option<&'a str>,
     pub scope: Option<&'a str>,
     /// To hold less than the delegation does.
-    pub details: Option<Requested<'a>>,
+    pub details: Option<&'a Requested<'a>>,
     pub now: Timestamp,
 }
 
@@ -103,23 +103,23 @@ pub(super) struct Subject {
     pub expires_at: Timestamp,
 }
 
-/// Issues an access token for the leaf of `chain`, which the caller has shown that the agent holds.
+/// Issues an access token for the leaf of `live`, which the caller has shown that the agent holds.
 /// With `asked.details` or a `subject`, the token is for a new child that holds what was asked.
 ///
-/// `ended` is the code for a delegation that has nothing left; it differs by grant type.
+/// `ended` is the rejection for a delegation that has nothing left; it differs by grant type.
 pub(super) async fn access_token(
     authority: &Authority,
     tx: &mut Tx,
-    chain: &Chain,
+    live: Live<'_>,
     asked: &Asked<'_>,
     subject: Option<Subject>,
-    ended: Code,
+    ended: Rejection,
 ) -> Result<Issued> {
-    let (policy, now) = (tx.policy().clone(), asked.now);
+    let (chain, policy, now) = (live.chain(), tx.policy().clone(), asked.now);
     check_scope(&chain.grant, asked.scope)?;
     let mut entries = chain.held(&policy, now);
     if entries.is_empty() {
-        return Err(nothing_left(ended));
+        return Err(ended.into());
     }
     let named = asked
         .resource
@@ -128,7 +128,7 @@ pub(super) async fn access_token(
     if let Some(service) = named {
         entries = cut_to(entries, service)?;
     }
-    if let Some(details) = &asked.details {
+    if let Some(details) = asked.details {
         let parent: Vec<_> = entries.into_iter().map(Cow::into_owned).collect();
         entries = terms::narrow(&parent, details, now)?
             .into_iter()
@@ -140,7 +140,7 @@ pub(super) async fn access_token(
     let binding = match asked.key() {
         Some(key) => Binding::Key(key),
         None if chain.allows_bearer(service, &policy) => Binding::Bearer,
-        None => return Err(proof_required()),
+        None => return Err(Rejection::ProofMissing.into()),
     };
 
     let latest = now.plus(authority.config.access_token_seconds);
@@ -157,8 +157,7 @@ pub(super) async fn access_token(
             key: asked.key(),
             ..chain.leaf().narrowed(own, expires_at, now)
         };
-        holder =
-            Cow::Owned(room::add_child(&authority.config.limits, tx, chain, child, now).await?);
+        holder = Cow::Owned(room::add_child(&authority.config.limits, tx, live, child, now).await?);
     }
 
     let token = Token {
@@ -175,19 +174,21 @@ pub(super) async fn access_token(
         let jwt = authority.sign(&policy, "at+jwt", &claims, now)?;
         minted = minted.inside(jwt);
     }
-    tx.insert_token(minted.key, &token);
     let entries = entries.into_iter().map(Cow::into_owned).collect();
-    Ok(Issued::new(minted.text, &token, Some(&holder), entries))
+    let issued = Issued::new(minted.text, &token, Some(&holder), entries);
+    tx.insert_token(minted.key, token);
+    Ok(issued)
 }
 
-/// Issues a refresh token for the leaf of `chain`. `audience` is used when a refresh names none.
+/// Issues a refresh token for the leaf of `live`. `audience` is used when a refresh names none.
 pub(super) fn refresh_token(
     tx: &mut Tx,
-    chain: &Chain,
+    live: Live,
     asked: &Asked,
     key: Option<Thumbprint>,
     audience: Option<String>,
 ) -> String {
+    let chain = live.chain();
     let leaf = chain.leaf();
     let binding = match key {
         None => Binding::Bearer,
@@ -203,21 +204,18 @@ pub(super) fn refresh_token(
         leaf.expires_at(),
     );
     let minted = Minted::new(TokenKind::Refresh, Some(chain.grant.id));
-    tx.insert_token(minted.key, &Token { audience, ..token });
+    tx.insert_token(minted.key, Token { audience, ..token });
     minted.text
 }
 
-/// A token with which a client calls this server as itself.
+/// A token with which a client calls this server as itself. `transaction` is in the scope of its tokens.
 pub async fn client_token(
     authority: &Authority,
+    transaction: Transaction<'_>,
     client: &Client,
     proof: &Proof,
     now: Timestamp,
 ) -> Result<Issued> {
-    let mut tx = begin(authority, Some(proof), None).await?;
-    if tx.policy().client(client.id()).is_none() {
-        return Err(Code::InvalidClient.because("this client has been disabled"));
-    }
     let token = Token {
         kind: TokenKind::Client,
         client: client.id().to_owned(),
@@ -229,10 +227,19 @@ pub async fn client_token(
         expires_at: now.plus(authority.config.access_token_seconds),
         rotated: false,
     };
-    let minted = Minted::new(TokenKind::Client, None);
-    tx.insert_token(minted.key, &token);
-    tx.commit().await?;
-    Ok(Issued::new(minted.text, &token, None, Vec::new()))
+    run_proved(transaction, Some(proof), async |tx| {
+        // The token would outlast the secret that got it, if that was replaced a moment ago.
+        let current = tx.policy().client(client.id());
+        if current.is_none_or(|current| {
+            current.registration().credential != client.registration().credential
+        }) {
+            return Err(Rejection::CredentialsChanged.into());
+        }
+        let minted = Minted::new(TokenKind::Client, None);
+        tx.insert_client_token(minted.key, &token);
+        Ok(Issued::new(minted.text, &token, None, Vec::new()))
+    })
+    .await
 }
 
 pub(super) fn draft(
@@ -256,8 +263,9 @@ pub(super) fn draft(
 }
 
 pub(super) fn audience<'a>(policy: &'a Policy, resource: &str) -> Result<&'a Arc<Service>> {
-    let unknown = || Code::InvalidTarget.because("`resource` is not a registered service");
-    policy.service_named(resource).ok_or_else(unknown)
+    Ok(policy
+        .service_named(resource)
+        .ok_or(Rejection::UnknownResource)?)
 }
 
 pub(super) fn only_audience<'a>(
@@ -267,13 +275,7 @@ pub(super) fn only_audience<'a>(
     let locations: BTreeSet<_> = entries.iter().flat_map(|entry| entry.locations()).collect();
     match Vec::from_iter(locations.into_iter().map(String::as_str))[..] {
         [only] => audience(policy, only),
-        ref several => {
-            let fix = format!(
-                "a token is for one service; set `resource` to one of {}",
-                several.join(", ")
-            );
-            Err(Code::InvalidTarget.because(fix))
-        }
+        ref several => Err(Rejection::AmbiguousResource(several.join(", ")).into()),
     }
 }
 
@@ -283,7 +285,7 @@ fn cut_to<'a>(entries: Vec<Cow<'a, Entry>>, service: &Service) -> Result<Vec<Cow
         .filter_map(|entry| at_service(entry, service))
         .collect();
     if entries.is_empty() {
-        return Err(Code::InvalidTarget.because("no live entry names this `resource`"));
+        return Err(Rejection::NothingAtResource.into());
     }
     Ok(entries)
 }
@@ -296,7 +298,7 @@ fn check_scope(grant: &Grant, asked: Option<&str>) -> Result<()> {
         .flat_map(scopes)
         .all(|scope| granted().any(|held| held == scope))
     {
-        return Err(Code::InvalidScope.because("`scope` is wider than what was granted"));
+        return Err(Rejection::ScopeTooWide.into());
     }
     Ok(())
 }
@@ -306,14 +308,4 @@ pub fn scopes(scope: &str) -> impl Iterator<Item = &str> {
     scope
         .split(' ')
         .filter(|name| !matches!(*name, "" | "openid" | "offline_access"))
-}
-
-pub(super) fn nothing_left(code: Code) -> Error {
-    code.because(
-        "the delegation is withdrawn, expired or completed, or a ceiling leaves it no action",
-    )
-}
-
-pub fn proof_required() -> Error {
-    Code::InvalidDpopProof.because("send a DPoP proof: tokens here are bound to a key")
 }

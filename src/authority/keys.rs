@@ -5,14 +5,14 @@ use std::sync::{Mutex, PoisonError};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Authority;
+use super::{Authority, Rejection};
 use crate::clock::Seconds;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::grant::policy::StoredKey;
 use crate::grant::{Event, EventKind, Policy};
-use crate::jose::SigningKey;
+use crate::jose::{self, SigningKey};
 use crate::secret::VaultError;
-use crate::store::{Read, Tx};
+use crate::store::{Read, Scope, Tx};
 
 /// The signing key that was last unsealed.
 #[derive(Default)]
@@ -27,9 +27,7 @@ impl Authority {
         claims: &impl Serialize,
         now: Timestamp,
     ) -> Result<String> {
-        self.signing_key(policy, now)?
-            .sign(typ, claims)
-            .map_err(Error::internal)
+        jose::issue(&self.signing_key(policy, now)?, typ, claims).map_err(Error::internal)
     }
 
     pub fn signing_key(&self, policy: &Policy, now: Timestamp) -> Result<SigningKey, VaultError> {
@@ -48,29 +46,27 @@ impl Authority {
 /// Makes the first key, which signs at once, unless another process just has.
 pub async fn make_first(authority: &Authority) -> Result<()> {
     let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    if tx.policy().keys().is_empty() {
-        add(authority, &mut tx, now, now);
-    }
-    Ok(tx.commit().await?)
+    let making = authority.store.transact(Scope::Policy, async |tx| {
+        if tx.policy().keys().is_empty() {
+            add(authority, tx, now, now);
+        }
+        Ok(())
+    });
+    making.await
 }
 
 /// Publishes a new key, with which every node will sign after `seconds`.
 pub async fn rotate(authority: &Authority, seconds: u32) -> Result<StoredKey> {
     let now = authority.clock.now();
     let signs_from = now.plus(seconds.into());
-    let mut tx = authority.store.write().await?;
-    let waiting = tx.policy().keys().iter().find(|key| now < key.signs_from);
-    if let Some(key) = waiting.filter(|key| key.signs_from <= signs_from) {
-        let why = format!(
-            "a new key is already published, and signs from {}",
-            key.signs_from
-        );
-        return Err(Code::Conflict.because(why));
-    }
-    let key = add(authority, &mut tx, signs_from, now);
-    tx.commit().await?;
-    Ok(key)
+    let rotating = authority.store.transact(Scope::Policy, async |tx| {
+        let waiting = tx.policy().keys().iter().find(|key| now < key.signs_from);
+        if let Some(key) = waiting.filter(|key| key.signs_from <= signs_from) {
+            return Err(Rejection::KeyAlreadyWaiting(key.signs_from).into());
+        }
+        Ok(add(authority, tx, signs_from, now))
+    });
+    rotating.await
 }
 
 fn add(authority: &Authority, tx: &mut Tx, signs_from: Timestamp, now: Timestamp) -> StoredKey {

@@ -1,17 +1,25 @@
-//! One function for each transaction. Each reads, decides, writes and commits, in that order, and
-//! its caller is answered only once the result is durable.
+//! One function for each transaction. Each names whose data it touches, then reads, decides and
+//! writes. Its caller is answered only once the result is durable.
 
+mod amend;
 pub mod approval;
 pub mod approver;
 pub mod attempt;
 pub mod consent;
+pub mod document;
+pub mod dry_run;
 pub mod exchange;
 pub mod issue;
+mod judge;
 pub mod keys;
 pub mod people;
+pub mod receipt;
 pub mod redeem;
 pub mod registry;
+mod rejection;
+pub mod request;
 pub mod restore;
+pub mod revoke;
 mod room;
 pub mod settle;
 pub mod status;
@@ -20,13 +28,15 @@ pub mod withdraw;
 
 use std::sync::Arc;
 
+pub use rejection::Rejection;
+
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::error::{Code, Error, Result};
-use crate::grant::{Chain, Delegation, Event, Token, TokenKey};
+use crate::error::{Error, Result};
+use crate::grant::{Chain, Delegation, Event};
 use crate::jose::dpop::Proof;
 use crate::secret::Vault;
-use crate::store::{Once, Store, Tx, Wants};
+use crate::store::{ReplayId, Store, Transaction, Tx};
 
 /// What deciding and recording authority needs. Clones share everything.
 #[derive(Clone)]
@@ -58,45 +68,30 @@ impl Authority {
     }
 }
 
-/// Begins a transaction that spends `proof` and will read `token`. A replayed proof ends it.
-pub async fn begin(
-    authority: &Authority,
+/// Runs a transaction that spends `proof`, whatever else it comes to. A replayed proof ends it.
+async fn run_proved<T>(
+    transaction: Transaction<'_>,
     proof: Option<&Proof>,
-    token: Option<TokenKey>,
-) -> Result<Tx> {
-    let wants = Wants {
-        once: proof.map(|proof| Once::proof(proof, authority.clock.now())),
-        token,
-        ..Wants::default()
+    work: impl AsyncFnOnce(&mut Tx) -> Result<T> + Clone,
+) -> Result<T> {
+    let transaction = transaction.spending(proof.map(ReplayId::of_proof));
+    let proved = async move |tx: &mut Tx| match tx.is_replay() {
+        true => Err(Rejection::ProofReplayed.into()),
+        false => work(tx).await,
     };
-    let tx = authority.store.write_wanting(wants).await?;
-    if proof.is_some() && !tx.is_first_use() {
-        return Err(Code::InvalidDpopProof.because(REPLAYED));
-    }
-    Ok(tx)
+    transaction.run(proved).await
 }
 
-const REPLAYED: &str = "this proof was used before; sign a new one, with a new `jti`";
-
-/// A token with the chain that it points to, if both exist.
-async fn token_and_chain(
-    tx: &mut Tx,
-    key: Option<TokenKey>,
-) -> Result<Option<(Arc<Token>, Chain)>> {
-    let Some(key) = key else { return Ok(None) };
-    let Some(token) = tx.token(key).await? else {
-        return Ok(None);
-    };
-    let Some(delegation) = token.delegation else {
-        return Ok(None);
-    };
-    Ok(tx.chain(delegation).await?.map(|chain| (token, chain)))
+/// Uses up a proof that authenticates a request and belongs to no transaction.
+pub async fn spend_proof(authority: &Authority, proof: &Proof) -> Result<()> {
+    let is_first_use = authority.store.spend(ReplayId::of_proof(proof)).await?;
+    Ok(is_first_use.ok_or(Rejection::ProofReplayed)?)
 }
 
 /// Stops clean-up from forgetting a chain's narrowings, since a receipt will need them.
 fn keep(tx: &mut Tx, chain: &Chain) {
     for link in chain.links.iter().filter(|link| !link.node.kept) {
-        tx.update_delegation(Arc::new(Delegation {
+        tx.put_delegation(Arc::new(Delegation {
             kept: true,
             ..Delegation::clone(&link.node)
         }));
@@ -113,5 +108,5 @@ fn announce(authority: &Authority, tx: &mut Tx, event: Event) {
 
 /// The one answer for what does not exist and for what is someone else's.
 pub fn not_found(what: &str) -> Error {
-    Code::NotFound.because(format!("there is no such {what}"))
+    Rejection::NotFound(what.to_owned()).into()
 }

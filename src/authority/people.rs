@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::Authority;
-use super::{announce, not_found};
-use crate::error::{Code, Result};
+use super::{Authority, Rejection, announce, not_found};
+use crate::error::Result;
 use crate::grant::{Event, EventKind, Person, PersonId};
 use crate::store::admin::{self, Account};
-use crate::store::{Read, Tx, people};
+use crate::store::{Read, Scope, Tx, delegations, people};
 use crate::terms::Ceiling;
 use crate::wire::{Cause, Withdrawn};
 
@@ -22,27 +21,31 @@ pub fn is_name(name: &str) -> bool {
     (1..=100).contains(&name.chars().count()) && name.chars().all(plain)
 }
 
+/// The scope in which a name is given to a new person, so that no two get the same.
+pub fn scope_of_names() -> Scope {
+    Scope::named("user names")
+}
+
 pub async fn add(authority: &Authority, name: &str, password_hash: &str) -> Result<Person> {
     let (name, now) = (normal_name(name), authority.clock.now());
     if !is_name(&name) {
-        return Err(
-            Code::InvalidRequest.because("a user name is 1 to 100 letters, digits and - . _ @ +")
-        );
+        return Err(Rejection::BadUserName.into());
     }
-    let mut tx = authority.store.write().await?;
-    if people::named(&mut tx, &name).await?.is_some() {
-        return Err(Code::Conflict.because(format!("the user {name} already exists")));
-    }
-    let person = Person {
-        id: PersonId::generate(),
-        name,
-        created_at: now,
-        disabled: false,
-    };
-    tx.insert_person(&person, Some(password_hash));
-    tx.record(Event::new(EventKind::PersonAdded, now).person(person.id));
-    tx.commit().await?;
-    Ok(person)
+    let adding = authority.store.transact(scope_of_names(), async |tx| {
+        if people::named(tx, &name).await?.is_some() {
+            return Err(Rejection::Exists("user", name.clone()).into());
+        }
+        let person = Person {
+            id: PersonId::generate(),
+            name: name.clone(),
+            created_at: now,
+            disabled: false,
+        };
+        tx.insert_person(&person, Some(password_hash));
+        tx.record(Event::new(EventKind::PersonAdded, now).person(person.id));
+        Ok(person)
+    });
+    adding.await
 }
 
 /// The account that an administrator means by a name or an id.
@@ -51,41 +54,62 @@ pub async fn find(db: &mut impl Read, who: &str) -> Result<Account> {
     account.ok_or_else(|| not_found("user"))
 }
 
+/// Runs `work` on the account that an administrator means by `who`, in that person's scope.
+pub async fn administer<T>(
+    authority: &Authority,
+    who: &str,
+    work: impl AsyncFnOnce(&mut Tx, Account, Timestamp) -> Result<T> + Clone,
+) -> Result<T> {
+    let (id, now) = (
+        find(&mut authority.store.read().await?, who).await?.id,
+        authority.clock.now(),
+    );
+    let administering = authority
+        .store
+        .transact(Scope::Person(id), async move |tx| {
+            let account = find(tx, &id.to_string()).await?;
+            work(tx, account, now).await
+        });
+    administering.await
+}
+
 /// Signs a person out everywhere and withdraws, for good, all that they granted.
 pub async fn disable(authority: &Authority, who: &str) -> Result<Account> {
-    let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    let account = find(&mut tx, who).await?;
-    let account = stop(&mut tx, account, now).await?;
-    tx.record(Event::new(EventKind::PersonDisabled, now).person(account.id));
-    tx.commit().await?;
-    Ok(account)
+    administer(authority, who, async |tx, account, now| {
+        tx.record(Event::new(EventKind::PersonDisabled, now).person(account.id));
+        stop(tx, account, now).await
+    })
+    .await
 }
 
 /// Disables a person for good, deletes their ways of signing in, and frees their name. Their
 /// receipts stay, under an id that nobody else will have.
 pub async fn offboard(authority: &Authority, who: &str) -> Result<Account> {
-    let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    let account = find(&mut tx, who).await?;
-    if account.offboarded {
-        return Ok(account);
-    }
-    let account = stop(&mut tx, account, now).await?;
-    tx.retire(account.id);
-    tx.record(Event::new(EventKind::PersonOffboarded, now).person(account.id));
-    tx.commit().await?;
-    Ok(Account {
-        has_password: false,
-        offboarded: true,
-        ..account
+    administer(authority, who, async |tx, account, now| {
+        if account.offboarded {
+            return Ok(account);
+        }
+        let account = stop(tx, account, now).await?;
+        tx.retire(account.id);
+        tx.record(Event::new(EventKind::PersonOffboarded, now).person(account.id));
+        Ok(Account {
+            has_password: false,
+            offboarded: true,
+            ..account
+        })
     })
+    .await
 }
 
 async fn stop(tx: &mut Tx, mut account: Account, now: Timestamp) -> Result<Account> {
-    let cause = Cause::Operator;
-    tx.withdraw_person(account.id, Withdrawn { at: now, cause })
-        .await?;
+    let roots = delegations::roots_of(tx, account.id).await?;
+    tx.withdraw(
+        &roots,
+        Withdrawn {
+            at: now,
+            cause: Cause::Operator,
+        },
+    );
     account.disabled_at.get_or_insert(now);
     tx.set_disabled(account.id, account.disabled_at);
     tx.delete_sessions_of(account.id);
@@ -94,19 +118,17 @@ async fn stop(tx: &mut Tx, mut account: Account, now: Timestamp) -> Result<Accou
 
 /// Lets a person sign in again. What was withdrawn stays withdrawn.
 pub async fn enable(authority: &Authority, who: &str) -> Result<Account> {
-    let mut tx = authority.store.write().await?;
-    let mut account = find(&mut tx, who).await?;
-    if account.offboarded {
-        return Err(Code::Conflict.because("they were offboarded, which is final; add them anew"));
-    }
-    if account.disabled_at.take().is_some() {
-        tx.set_disabled(account.id, None);
-        // A sign-in that raced the disabling may have left one.
-        tx.delete_sessions_of(account.id);
-        tx.record(Event::new(EventKind::PersonEnabled, authority.clock.now()).person(account.id));
-        tx.commit().await?;
-    }
-    Ok(account)
+    administer(authority, who, async |tx, mut account, now| {
+        if account.offboarded {
+            return Err(Rejection::Offboarded.into());
+        }
+        if account.disabled_at.take().is_some() {
+            tx.set_disabled(account.id, None);
+            tx.record(Event::new(EventKind::PersonEnabled, now).person(account.id));
+        }
+        Ok(account)
+    })
+    .await
 }
 
 /// Replaces a forgotten password. Whoever knows it could consent in the person's name, so this never
@@ -116,18 +138,20 @@ pub async fn reset_password(
     who: &str,
     password_hash: &str,
 ) -> Result<Account> {
-    let mut tx = authority.store.write().await?;
-    let account = find(&mut tx, who).await?;
-    if !account.has_password {
-        let why = "they do not sign in with a password, and an administrator cannot give them one";
-        return Err(Code::Conflict.because(why));
-    }
-    tx.replace_password(account.id, password_hash);
-    tx.delete_sessions_of(account.id);
-    let event = Event::new(EventKind::PasswordReset, authority.clock.now());
-    announce(authority, &mut tx, event.person(account.id));
-    tx.commit().await?;
-    Ok(account)
+    administer(authority, who, async |tx, account, now| {
+        if !account.has_password {
+            return Err(Rejection::NoPassword.into());
+        }
+        tx.replace_password(account.id, password_hash);
+        tx.delete_sessions_of(account.id);
+        announce(
+            authority,
+            tx,
+            Event::new(EventKind::PasswordReset, now).person(account.id),
+        );
+        Ok(account)
+    })
+    .await
 }
 
 /// Sets or removes a person's own ceiling for an agent. It holds from the very next check.
@@ -137,15 +161,18 @@ pub async fn set_ceiling(
     agent: &str,
     ceiling: Option<&Ceiling>,
 ) -> Result<()> {
-    let mut tx = authority.store.write().await?;
-    tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
-    tx.set_ceiling(person, agent, ceiling).await?;
-    tx.record(
-        Event::new(EventKind::CeilingChanged, authority.clock.now())
-            .person(person)
-            .agent(agent),
-    );
-    Ok(tx.commit().await?)
+    let now = authority.clock.now();
+    let setting = authority.store.transact(Scope::Person(person), async |tx| {
+        tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
+        tx.set_ceiling(person, agent, ceiling).await?;
+        tx.record(
+            Event::new(EventKind::CeilingChanged, now)
+                .person(person)
+                .agent(agent),
+        );
+        Ok(())
+    });
+    setting.await
 }
 
 /// A muted agent cannot put requests in the person's inbox, and causes no notification of one.
@@ -155,8 +182,10 @@ pub async fn set_muted(
     agent: &str,
     muted: bool,
 ) -> Result<()> {
-    let mut tx = authority.store.write().await?;
-    tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
-    tx.set_muted(person, agent, muted);
-    Ok(tx.commit().await?)
+    let setting = authority.store.transact(Scope::Person(person), async |tx| {
+        tx.policy().find(agent).ok_or_else(|| not_found("agent"))?;
+        tx.set_muted(person, agent, muted);
+        Ok(())
+    });
+    setting.await
 }

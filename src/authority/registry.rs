@@ -3,18 +3,19 @@
 //! Each registration has one owner. Those of the configuration file change only when a server
 //! starts with it; an administrator can disable and enable them, and nothing more.
 
+use std::slice::from_ref;
+
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Authority;
-use super::not_found;
+use super::{Authority, Rejection, not_found, strangers, withdraw};
 use crate::clock::Seconds;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::grant::policy::{ClientSecret, Credential, Disabled, Source};
 use crate::grant::{Client, Event, EventKind, Policy};
 use crate::secret;
-use crate::store::{Read, Tx};
-use crate::wire::{Cause, Withdrawn};
+use crate::store::{Read, Scope, Tx};
+use crate::wire::Cause;
 
 /// The most secrets that one client has at a time.
 const MOST_SECRETS: usize = 4;
@@ -43,12 +44,25 @@ impl Kind {
 
 /// Brings the store in line with the configuration file. It writes only what differs.
 pub async fn apply_file(authority: &Authority) -> Result<()> {
-    apply(&authority.acting_as("file")).await
+    let (authority, now) = (&authority.acting_as("file"), authority.clock.now());
+    // An agent that returns to the file must not find what a crash kept from being withdrawn.
+    let policy = authority.store.policy().await?;
+    let returning = policy.registered().filter(|stored| {
+        stored.registration().disabled == Some(Disabled::LeftFile)
+            && in_file(authority, stored.id()).is_some()
+    });
+    withdraw_held_by(authority, &Vec::from_iter(returning.cloned())).await?;
+    let left = authority
+        .store
+        .transact(Scope::Policy, async |tx| apply(authority, tx, now))
+        .await?;
+    withdraw_held_by(authority, &left).await?;
+    strangers::dismiss_if_unwelcome(authority).await
 }
 
-async fn apply(authority: &Authority) -> Result<()> {
-    let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
+/// Returns the clients that it disabled.
+fn apply(authority: &Authority, tx: &mut Tx, now: Timestamp) -> Result<Vec<Client>> {
+    let mut left = Vec::new();
     let policy = tx.policy().clone();
     for ty in authority.config.catalog.iter() {
         if policy.stored_type(ty.digest()).is_none() {
@@ -62,11 +76,17 @@ async fn apply(authority: &Authority) -> Result<()> {
             None => registration.source == Source::File,
         };
         if has_left && registration.disabled.is_none() {
-            stop(&mut tx, stored, Disabled::LeftFile, now).await?;
+            left.push(stop(tx, stored, Disabled::LeftFile, now));
         }
     }
-    super::strangers::apply_file(authority, &mut tx, now);
-    for client in &authority.config.clients {
+    strangers::apply_file(authority, tx);
+    // An unreadable registration may have been disabled by hand, so the file does not replace it.
+    for client in authority
+        .config
+        .clients
+        .iter()
+        .filter(|client| !policy.is_unreadable(client.id()))
+    {
         let (mut client, stored) = (client.clone(), policy.find(client.id()));
         let disabled = stored.and_then(|stored| stored.registration().disabled);
         client.registration_mut().disabled = disabled.filter(|how| *how == Disabled::ByHand);
@@ -75,10 +95,10 @@ async fn apply(authority: &Authority) -> Result<()> {
         };
         check_resource(&client, policy.registered().filter(stays))?;
         if stored.is_none_or(|stored| json!(stored) != json!(client)) {
-            save(&mut tx, &client, now);
+            save(tx, &client, now);
         }
     }
-    Ok(tx.commit().await?)
+    Ok(left)
 }
 
 /// A stored registration, or one that is in the file and awaits the next start.
@@ -96,16 +116,17 @@ pub fn find<'a>(
 /// Registers an administrator's own agent or service.
 pub async fn add(authority: &Authority, mut client: Client) -> Result<Client> {
     client.registration_mut().source = Source::Administrator;
-    let mut tx = authority.store.write().await?;
-    let (policy, id) = (tx.policy().clone(), client.id());
-    if let Some(other) = policy.find(id).or_else(|| in_file(authority, id)) {
-        let kind = Kind::of(other).name();
-        return Err(Code::Conflict.because(format!("the {kind} {id} already exists")));
-    }
-    check_resource(&client, everyone(authority, &policy))?;
-    save(&mut tx, &client, authority.clock.now());
-    tx.commit().await?;
-    Ok(client)
+    let adding = authority.store.transact(Scope::Policy, async |tx| {
+        let (policy, id) = (tx.policy().clone(), client.id());
+        if let Some(other) = policy.find(id).or_else(|| in_file(authority, id)) {
+            let kind = Kind::of(other).name();
+            return Err(Rejection::Exists(kind, id.to_owned()).into());
+        }
+        check_resource(&client, everyone(authority, &policy))?;
+        save(tx, &client, authority.clock.now());
+        Ok(client.clone())
+    });
+    adding.await
 }
 
 /// Replaces an administrator's registration with what `next` makes of it. A lower ceiling holds from
@@ -114,25 +135,26 @@ pub async fn change(
     authority: &Authority,
     kind: Kind,
     id: &str,
-    next: impl FnOnce(&Client) -> Result<Client>,
+    next: impl Fn(&Client) -> Result<Client>,
 ) -> Result<Client> {
     let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    let policy = tx.policy().clone();
-    let before = owned(find(authority, &policy, kind, id)?, "change it")?;
-    let mut after = next(before)?;
-    let registration = after.registration_mut();
-    registration.source = Source::Administrator;
-    registration.disabled = before.registration().disabled;
-    check_resource(&after, everyone(authority, &policy))?;
-    if let (Client::Agent(before), Client::Agent(after)) = (before, &after)
-        && before.ceiling != after.ceiling
-    {
-        tx.record(Event::new(EventKind::CeilingChanged, now).agent(id));
-    }
-    save(&mut tx, &after, now);
-    tx.commit().await?;
-    Ok(after)
+    let changing = authority.store.transact(Scope::Policy, async |tx| {
+        let policy = tx.policy().clone();
+        let before = owned(find(authority, &policy, kind, id)?, "change it")?;
+        let mut after = next(before)?;
+        let registration = after.registration_mut();
+        registration.source = Source::Administrator;
+        registration.disabled = before.registration().disabled;
+        check_resource(&after, everyone(authority, &policy))?;
+        if let (Client::Agent(before), Client::Agent(after)) = (before, &after)
+            && before.ceiling != after.ceiling
+        {
+            tx.record(Event::new(EventKind::CeilingChanged, now).agent(id));
+        }
+        save(tx, &after, now);
+        Ok(after)
+    });
+    changing.await
 }
 
 /// Gives a client a new secret, and returns it. The older ones work for `overlap` more seconds at most.
@@ -143,86 +165,109 @@ pub async fn rotate_secret(
     overlap: u32,
 ) -> Result<(Client, String)> {
     let now = authority.clock.now();
-    let mut tx = authority.store.write().await?;
-    let policy = tx.policy().clone();
-    let fix = "rename its `secret` to `previous_secret` and write a new `secret`";
-    let mut client = owned(find(authority, &policy, kind, id)?, fix)?.clone();
-    let Credential::Secrets(secrets) = &mut client.registration_mut().credential else {
-        return Err(Code::Conflict.because(format!("{id} does not authenticate with a secret")));
-    };
-    let end = now.plus(overlap.into());
-    secrets.retain_mut(|old| {
-        let expires_at = old.expires_at.map_or(end, |at| at.min(end));
-        old.expires_at = Some(expires_at);
-        now < expires_at
+    let rotating = authority.store.transact(Scope::Policy, async |tx| {
+        let policy = tx.policy().clone();
+        let fix = "rename its `secret` to `previous_secret` and write a new `secret`";
+        let mut client = owned(find(authority, &policy, kind, id)?, fix)?.clone();
+        let Credential::Secrets(secrets) = &mut client.registration_mut().credential else {
+            return Err(Rejection::NoSecret(id.to_owned()).into());
+        };
+        let end = now.plus(overlap.into());
+        secrets.retain_mut(|old| {
+            let expires_at = old.expires_at.map_or(end, |at| at.min(end));
+            old.expires_at = Some(expires_at);
+            now < expires_at
+        });
+        if secrets.len() >= MOST_SECRETS {
+            return Err(Rejection::TooManySecrets(id.to_owned(), MOST_SECRETS).into());
+        }
+        let secret = secret::text();
+        secrets.push(ClientSecret {
+            digest: secret::digest(&secret),
+            expires_at: None,
+        });
+        if overlap == 0 {
+            tx.delete_tokens_of(id);
+        }
+        tx.put_client(&client);
+        tx.record(event(EventKind::SecretRotated, &client, now));
+        Ok((client, secret))
     });
-    if secrets.len() >= MOST_SECRETS {
-        let why = format!(
-            "{id} has {MOST_SECRETS} secrets already; wait for one to end, or rotate with no overlap"
-        );
-        return Err(Code::Conflict.because(why));
-    }
-    let secret = secret::text();
-    secrets.push(ClientSecret {
-        digest: secret::digest(&secret),
-        expires_at: None,
-    });
-    if overlap == 0 {
-        tx.delete_tokens_of(id).await?;
-    }
-    tx.put_client(&client);
-    tx.record(event(EventKind::SecretRotated, &client, now));
-    tx.commit().await?;
-    Ok((client, secret))
+    rotating.await
 }
 
-/// Disables a client, whatever the file says, and withdraws for good whatever it held.
+/// Disables a client, whatever the file says, and withdraws for good whatever it held. The first
+/// commit already denies all of that, since a disabled agent has no ceiling.
 pub async fn disable(authority: &Authority, kind: Kind, id: &str) -> Result<Client> {
-    let mut tx = authority.store.write().await?;
-    let client = find(authority, tx.policy(), kind, id)?.clone();
-    let client = stop(&mut tx, &client, Disabled::ByHand, authority.clock.now()).await?;
-    tx.commit().await?;
+    let now = authority.clock.now();
+    let disabling = authority
+        .store
+        .transact(Scope::Policy, async |tx| -> Result<Client> {
+            let client = find(authority, tx.policy(), kind, id)?.clone();
+            Ok(stop(tx, &client, Disabled::ByHand, now))
+        });
+    let client = disabling.await?;
+    withdraw_held_by(authority, from_ref(&client)).await?;
     Ok(client)
-}
-
-pub async fn disable_agent(authority: &Authority, id: &str) -> Result<()> {
-    disable(authority, Kind::Agent, id).await.map(drop)
 }
 
 /// Lets a client authenticate again. What was withdrawn stays withdrawn.
 pub async fn enable(authority: &Authority, kind: Kind, id: &str) -> Result<Client> {
-    let mut tx = authority.store.write().await?;
-    let policy = tx.policy().clone();
-    let mut client = find(authority, &policy, kind, id)?.clone();
-    let has_left = client.registration().source == Source::File && in_file(authority, id).is_none();
-    match client.registration_mut().disabled.take() {
-        None => return Ok(client),
-        Some(Disabled::ByHand) if !has_left => {}
-        Some(Disabled::ByHand | Disabled::LeftFile) => {
-            let why =
-                format!("{id} has left the configuration file; put it back and restart the server");
-            return Err(Code::Conflict.because(why));
-        }
+    // The disabling may have been cut short, or raced by a consent.
+    let policy = authority.store.policy().await?;
+    let client = find(authority, &policy, kind, id)?;
+    if client.registration().disabled.is_some() {
+        withdraw_held_by(authority, from_ref(client)).await?;
     }
-    check_resource(&client, policy.registered())?;
-    tx.put_client(&client);
-    tx.record(event(
-        EventKind::ClientEnabled,
-        &client,
-        authority.clock.now(),
-    ));
-    tx.commit().await?;
-    Ok(client)
+
+    let enabling = authority.store.transact(Scope::Policy, async |tx| {
+        let policy = tx.policy().clone();
+        let mut client = find(authority, &policy, kind, id)?.clone();
+        let has_left =
+            client.registration().source == Source::File && in_file(authority, id).is_none();
+        match client.registration_mut().disabled.take() {
+            None => return Ok(client),
+            Some(Disabled::ByHand) if !has_left => {}
+            Some(Disabled::ByHand | Disabled::LeftFile) => {
+                return Err(Rejection::LeftFile(id.to_owned()).into());
+            }
+        }
+        check_resource(&client, policy.registered())?;
+        tx.put_client(&client);
+        tx.record(event(
+            EventKind::ClientEnabled,
+            &client,
+            authority.clock.now(),
+        ));
+        Ok(client)
+    });
+    enabling.await
 }
 
 /// Withdraws all that an agent holds or has handed on. It may ask again.
 pub async fn withdraw_agent(authority: &Authority, id: &str) -> Result<()> {
-    let (at, cause) = (authority.clock.now(), Cause::Operator);
-    let mut tx = authority.store.write().await?;
-    find(authority, tx.policy(), Kind::Agent, id)?;
-    tx.withdraw_agent(id, Withdrawn { at, cause });
-    tx.record(Event::new(EventKind::Withdrawn, at).agent(id).detail(cause));
-    Ok(tx.commit().await?)
+    let policy = authority.store.policy().await?;
+    withdraw_held_by(
+        authority,
+        from_ref(find(authority, &policy, Kind::Agent, id)?),
+    )
+    .await?;
+    let event = Event::new(EventKind::Withdrawn, authority.clock.now())
+        .agent(id)
+        .detail(Cause::Operator);
+    Ok(authority.store.write(|tx| tx.record(event)).await?)
+}
+
+/// Withdraws all that the agents among `clients` hold or have handed on.
+async fn withdraw_held_by(authority: &Authority, clients: &[Client]) -> Result<()> {
+    let agents = clients
+        .iter()
+        .filter(|client| Kind::of(client) == Kind::Agent);
+    let agents: Vec<_> = agents.map(|agent| agent.id().to_owned()).collect();
+    if !agents.is_empty() {
+        withdraw::sweep(authority, Some(&agents), Cause::Operator).await?;
+    }
+    Ok(())
 }
 
 /// Stores a registration as it is.
@@ -251,15 +296,13 @@ fn in_file<'a>(authority: &'a Authority, id: &str) -> Option<&'a Client> {
 }
 
 /// The client, if it is an administrator's to change. `fix` is what to do in the file instead.
-fn owned<'a>(client: &'a Client, fix: &str) -> Result<&'a Client> {
-    let id = client.id();
-    Err(Code::Conflict.because(match client.registration().source {
-        Source::Administrator => return Ok(client),
-        Source::File => {
-            format!("{id} comes from the configuration file; {fix} there, then restart the server")
-        }
-        Source::Stranger { .. } => format!("{id} describes itself; it can only be disabled"),
-    }))
+fn owned<'a>(client: &'a Client, fix: &'static str) -> Result<&'a Client, Rejection> {
+    let id = client.id().to_owned();
+    match client.registration().source {
+        Source::Administrator => Ok(client),
+        Source::File => Err(Rejection::OwnedByFile { id, fix }),
+        Source::Stranger { .. } => Err(Rejection::OwnedByItself(id)),
+    }
 }
 
 /// A resource is a token's audience, so no two enabled services may share one.
@@ -273,28 +316,26 @@ fn check_resource<'a>(client: &Client, mut others: impl Iterator<Item = &'a Clie
     let Some(wanted) = resource(client) else {
         return Ok(());
     };
-    let taken = |other: &Client| -> Error {
-        let (id, other) = (client.id(), other.id());
-        Code::Conflict.because(format!(
-            "{id} has the `resource` of the service {other}; change it, or disable {other}"
-        ))
+    let taken = |other: &Client| {
+        Rejection::ResourceTaken {
+            id: client.id().to_owned(),
+            other: other.id().to_owned(),
+        }
+        .into()
     };
     let rival =
         others.find(|other| other.id() != client.id() && resource(other).as_ref() == Some(&wanted));
     rival.map(taken).map_or(Ok(()), Err)
 }
 
-async fn stop(tx: &mut Tx, client: &Client, how: Disabled, now: Timestamp) -> Result<Client> {
+/// Disables a client. The caller then withdraws what it held.
+fn stop(tx: &mut Tx, client: &Client, how: Disabled, now: Timestamp) -> Client {
     let mut client = client.clone();
     client.registration_mut().disabled = Some(how);
-    tx.delete_tokens_of(client.id()).await?;
-    if let Client::Agent(agent) = &client {
-        let cause = Cause::Operator;
-        tx.withdraw_agent(agent.id(), Withdrawn { at: now, cause });
-    }
+    tx.delete_tokens_of(client.id());
     tx.put_client(&client);
     tx.record(event(EventKind::ClientDisabled, &client, now).detail(how));
-    Ok(client)
+    client
 }
 
 fn event(kind: EventKind, client: &Client, now: Timestamp) -> Event {

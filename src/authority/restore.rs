@@ -1,53 +1,61 @@
 //! The step that follows any restore. The records no longer say what was withdrawn or spent since
 //! the backup, so nothing that they call live can be trusted.
 
-use super::Authority;
+use super::{Authority, withdraw};
 use crate::error::Result;
 use crate::grant::policy::StoredKey;
-use crate::grant::{Event, EventKind};
-use crate::store::Read;
-use crate::wire::{Cause, Withdrawn};
+use crate::grant::{Approval, Event, EventKind};
+use crate::store::{Read, Scope, restore};
+use crate::wire::Cause;
 
 /// Ends every live grant, and all else that gives access. Returns how many grants that was.
-/// Running nodes see it from their next request. If it is cut short, run it again.
+/// Running nodes answer 503 from its start to its end, so if it is cut short, run it again.
 pub async fn end_everything(authority: &Authority) -> Result<u64> {
-    let how = || Withdrawn {
-        at: authority.clock.now(),
-        cause: Cause::Restore,
-    };
-    // The bulk goes in pieces that fit the time limit of a statement.
-    let (mut next, mut grants) = (Some(String::new()), 0);
-    while let Some(after) = next {
-        let mut tx = authority.store.write().await?;
-        let (last, roots) = tx.withdraw_next(&after, how()).await?;
-        tx.commit().await?;
-        (next, grants) = (last, grants + roots);
-    }
-    let mut tx = authority.store.write().await?;
-    tx.end_everything(how()).await?;
-    tx.record(Event::new(EventKind::Restored, authority.clock.now()));
-    tx.commit().await?;
+    let (store, now) = (&authority.store, authority.clock.now());
+    let halting = store.write(|tx| {
+        tx.halt(now);
+        tx.outrun_lost_commits(now);
+    });
+    halting.await?;
+    let grants = withdraw::sweep(authority, None, Cause::Restore).await?;
+    let approvals = restore::open_approvals(&mut store.read().await?, now).await?;
+    let now = authority.clock.now();
+    let finishing = store.write(|tx| {
+        for approval in approvals {
+            tx.put_approval(&Approval {
+                expires_at: now,
+                ..approval
+            });
+        }
+        tx.finish_restore(now);
+        tx.record(Event::new(EventKind::Restored, now));
+    });
+    finishing.await?;
     Ok(grants)
 }
 
 /// Adds those of `keys` that the store lacks and its key file opens, so that receipts signed since
 /// the backup still verify. Returns how many that was.
-pub async fn adopt_keys(authority: &Authority, mut keys: Vec<StoredKey>) -> Result<usize> {
-    let mut tx = authority.store.write().await?;
-    let policy = tx.policy().clone();
-    keys.retain(|key| {
-        let id = key.public.thumbprint();
-        let is_known = policy
-            .keys()
+pub async fn adopt_keys(authority: &Authority, keys: Vec<StoredKey>) -> Result<usize> {
+    let adopting = authority.store.transact(Scope::Policy, async |tx| {
+        let policy = tx.policy().clone();
+        let is_wanted = |key: &&StoredKey| {
+            let id = key.public.thumbprint();
+            let is_known = policy
+                .keys()
+                .iter()
+                .any(|known| known.public.thumbprint() == id);
+            !is_known
+                && authority
+                    .vault
+                    .unseal(&id.to_string(), &key.private)
+                    .is_ok()
+        };
+        Ok(keys
             .iter()
-            .any(|known| known.public.thumbprint() == id);
-        !is_known
-            && authority
-                .vault
-                .unseal(&id.to_string(), &key.private)
-                .is_ok()
+            .filter(is_wanted)
+            .map(|key| tx.insert_key(key))
+            .count())
     });
-    keys.iter().for_each(|key| tx.insert_key(key));
-    tx.commit().await?;
-    Ok(keys.len())
+    adopting.await
 }

@@ -1,74 +1,56 @@
-//! The limits on a tree's size, which bound what a withdrawal or a receipt can cost.
+//! The limits on a tree's size, which bound what a receipt or an amendment can cost.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::Rejection::PastLimit;
 use crate::config::Limits;
-use crate::error::{Code, Error, Result};
-use crate::grant::{Chain, Delegation, Grant};
-use crate::store::{Tx, delegations};
+use crate::error::Result;
+use crate::grant::{Chain, Delegation, Grant, Live};
+use crate::store::Tx;
 
-/// So that most new delegations need not write their grant's row.
-const COUNT_AHEAD: u64 = 32;
 /// A grant may have this many times its limit of live delegations on record, the ended ones too.
 const ON_RECORD: u64 = 10;
 
-/// Adds a child under the leaf of `chain`, if there is room.
+/// Adds a child under the leaf of `parent`, if there is room. Returns the child's chain.
 pub(super) async fn add_child(
     limits: &Limits,
     tx: &mut Tx,
-    chain: &Chain,
+    parent: Live<'_>,
     child: Delegation,
     now: Timestamp,
 ) -> Result<Chain> {
     if child.path.ids().len() > limits.chain_nodes {
-        return Err(past(&format!("{} nodes in a chain", limits.chain_nodes)));
+        return Err(PastLimit(limits.chain_nodes as u64, "nodes in a chain").into());
     }
     if child.actors.len() > limits.hops as usize + 1 {
-        return Err(past(&format!("{} hops in a chain", limits.hops)));
+        return Err(PastLimit(limits.hops.into(), "hops in a chain").into());
     }
-    if chain.grant.spare > 0 {
-        tx.take_spare(&chain.grant);
-    } else {
-        let most = limits.delegations_per_grant;
-        let mut used = chain.grant.delegations;
-        if used >= most {
-            used = recount(tx, chain, most, now).await?;
-        }
-        let step = (most - used).min(COUNT_AHEAD);
-        tx.update_grant(Arc::new(Grant {
-            delegations: used + step,
-            spare: step - 1,
-            ..Grant::clone(&chain.grant)
-        }));
-    }
-    tx.insert_delegation(&child);
-    Ok(chain.extended(child))
-}
-
-/// How much of `most` is used, unless all is. Counting holds up every other write, so a full grant
-/// is not counted again until something in it changes, or the second does.
-async fn recount(tx: &mut Tx, chain: &Chain, most: u64, now: Timestamp) -> Result<u64> {
-    if let Some((second, limit)) = &chain.grant.full
-        && *second == now.as_second()
-    {
-        return Err(past(limit));
-    }
-    let (live, stored) = delegations::count_below(tx, &chain.root().node.path, now).await?;
-    let on_record = most * ON_RECORD;
-    let limit = if stored >= on_record {
-        format!("{on_record} delegations in a grant, counting those that have ended")
-    } else if live >= most {
-        format!("{most} live delegations in a grant")
-    } else {
-        return Ok(live.max(most.saturating_sub(on_record - stored)));
+    // The running count never goes down when a delegation ends, so at the limit it is taken afresh.
+    let (grant, most) = (&parent.chain().grant, limits.delegations_per_grant);
+    let used = match tx.delegation_count(grant.id).filter(|used| *used < most) {
+        Some(used) => used,
+        None => recount(tx, grant, most, now).await?,
     };
-    let refusal = past(&limit);
-    tx.note_full(chain.grant.id, now.as_second(), limit);
-    Err(refusal)
+    tx.set_delegation_count(grant.id, used + 1);
+    let child = Arc::new(child);
+    tx.put_delegation(child.clone());
+    Ok(parent.chain().extended(child))
 }
 
-fn past(limit: &str) -> Error {
-    Code::InvalidRequest.because(format!("this would pass the limit of {limit}"))
+/// How much of `most` is used, by whichever of the two limits is nearer. Fails if all is.
+async fn recount(tx: &mut Tx, grant: &Grant, most: u64, now: Timestamp) -> Result<u64> {
+    let (size, on_record) = (tx.tree_size(grant, now).await?, most * ON_RECORD);
+    if size.stored >= on_record {
+        Err(PastLimit(
+            on_record,
+            "delegations in a grant, counting those that have ended",
+        )
+        .into())
+    } else if size.live >= most {
+        Err(PastLimit(most, "live delegations in a grant").into())
+    } else {
+        Ok(size.live.max(most.saturating_sub(on_record - size.stored)))
+    }
 }

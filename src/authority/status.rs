@@ -1,55 +1,185 @@
-//! Reading a branch whole, for its status, its page or its receipt.
+//! Walking a branch, and the excerpt of it that a page shows. The caller checks who may see it.
 
-use super::Authority;
-use super::not_found;
-use crate::error::{Error, Result};
-use crate::grant::branch::Node;
-use crate::grant::{Branch, DelegationId};
-use crate::store::{Read, approvals, attempts, delegations, grants};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-/// The `typ` of a signed receipt.
-pub const RECEIPT_TYPE: &str = "receipt+jwt";
+use jiff::Timestamp;
 
-/// The branch under a delegation, at one moment. The caller checks who may see it.
+use super::{Authority, not_found};
+use crate::error::Result;
+use crate::grant::branch::{Node, Totals};
+use crate::grant::{Attempt, AttemptId, Branch, Chain, Delegation, DelegationId, Link, Policy};
+use crate::store::Lookup;
+use crate::store::branch::{List, Records};
+use crate::wire::DelegationState;
+
+/// An excerpt has at most this many live delegations, and as many that have ended.
+const DELEGATIONS: usize = 200;
+/// It has at most this many in each other list: one more than a page prints, so that the page can tell.
+const ITEMS: usize = 301;
+
+/// An excerpt of the branch under a delegation.
 pub async fn branch(authority: &Authority, id: DelegationId) -> Result<Branch> {
-    let now = authority.clock.now();
-    let mut db = authority.store.read().await?;
-    db.freeze().await?;
-    let chain = db
-        .chains(&[id])
-        .await?
-        .pop()
-        .ok_or_else(|| not_found("delegation"))?;
-    let top = &chain.leaf().path;
-    let below = delegations::below(&mut db, top).await?;
-    let attempts = attempts::in_branch(&mut db, top).await?;
-    let approvals = approvals::in_branch(&mut db, top).await?;
-    let refusals = attempts::refusals(&mut db, top).await?;
-    let versions = grants::versions(&mut db, chain.grant.id).await?;
-    let restored_at = grants::restored_at(&mut db).await?;
-    db.thaw().await?;
-    let policy = db.policy().clone();
-    drop(db);
-    off_thread(move || {
-        Ok(Branch {
-            top: Node::tree(&chain, below.parse(&policy)?, &policy, now),
-            attempts: attempts.parse()?,
-            possibly_incomplete: restored_at.is_some_and(|at| chain.grant.created_at <= at),
-            chain,
-            approvals,
-            refusals,
-            versions,
-            now,
-        })
-    })
-    .await
+    branch_before(authority, id, None).await
 }
 
-/// Runs work whose size a grant decides where it cannot hold up other requests.
-pub async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(Error::internal)?
+/// The same, where the newest attempts are those older than `before`.
+pub async fn branch_before(
+    authority: &Authority,
+    id: DelegationId,
+    before: Option<AttemptId>,
+) -> Result<Branch> {
+    let (found, now) = (
+        authority.store.look_up(Lookup::Delegation(id)).await?,
+        authority.clock.now(),
+    );
+    let chain = found.chain.ok_or_else(|| not_found("delegation"))?;
+    let mut records = records(authority, &found.policy, chain.leaf()).await?;
+
+    let (mut totals, mut kinds) = (Totals::default(), <[VecDeque<Attempt>; 3]>::default());
+    while let Some(attempt) = records.attempts.next().await? {
+        totals.add(&attempt, now);
+        let is_of_kind = [
+            before.is_none_or(|id| attempt.id < id),
+            attempt.is_unsettled(),
+            attempt.stands(),
+        ];
+        for (newest, _) in kinds
+            .iter_mut()
+            .zip(is_of_kind)
+            .filter(|(_, is_of_kind)| *is_of_kind)
+        {
+            keep_newest(newest, attempt.clone());
+        }
+    }
+    let mut attempts: Vec<_> = kinds.into_iter().flatten().collect();
+    attempts.sort_by_key(|attempt| attempt.id);
+    attempts.dedup_by_key(|attempt| attempt.id);
+    let (mut approvals, mut refusals) = (VecDeque::new(), VecDeque::new());
+    while let Some(approval) = records.approvals.next().await? {
+        keep_newest(&mut approvals, approval);
+    }
+    while let Some(refused) = records.refusals.next().await? {
+        keep_newest(&mut refusals, refused.shown());
+    }
+    let possibly_incomplete = records.is_possibly_incomplete();
+    let (top, omitted_delegations) = pruned(Walk::new(
+        records.chain.clone(),
+        records.below,
+        &found.policy,
+        now,
+    ))
+    .await?;
+    Ok(Branch {
+        chain: records.chain,
+        top,
+        attempts,
+        approvals: approvals.into(),
+        refusals: refusals.into(),
+        versions: records.versions,
+        omitted_delegations,
+        totals,
+        possibly_incomplete,
+        now,
+    })
+}
+
+pub(super) async fn records(
+    authority: &Authority,
+    policy: &Arc<Policy>,
+    top: &Delegation,
+) -> Result<Records> {
+    authority
+        .store
+        .branch(top, policy)
+        .await?
+        .ok_or_else(|| not_found("delegation"))
+}
+
+fn keep_newest<T>(newest: &mut VecDeque<T>, item: T) {
+    if newest.len() == ITEMS {
+        newest.pop_front();
+    }
+    newest.push_back(item);
+}
+
+/// As much of a tree as an excerpt holds, and how many nodes are left out.
+async fn pruned(mut walk: Walk) -> Result<(Node, usize)> {
+    // The nodes from the top down to the last that was kept.
+    let mut open: Vec<Node> = Vec::new();
+    let close_below = |open: &mut Vec<Node>, depth: usize| {
+        while open.len() > depth.max(1)
+            && let Some((child, parent)) = open.pop().zip(open.last_mut())
+        {
+            parent.children.push(child);
+        }
+    };
+    let ([mut live, mut ended], mut omitted) = ([0, 0], 0);
+    while let Some((depth, node)) = walk.next().await? {
+        close_below(&mut open, depth);
+        let kept = match node.state {
+            DelegationState::Offered | DelegationState::Active => &mut live,
+            DelegationState::Completed | DelegationState::Expired | DelegationState::Withdrawn => {
+                &mut ended
+            }
+        };
+        if open.len() == depth && *kept < DELEGATIONS {
+            *kept += 1;
+            open.push(node);
+        } else {
+            omitted += 1;
+        }
+    }
+    close_below(&mut open, 1);
+    Ok((open.pop().ok_or_else(|| not_found("delegation"))?, omitted))
+}
+
+/// The nodes of a branch, each before its children.
+pub(super) struct Walk {
+    /// Down to the node that was given last.
+    chain: Chain,
+    /// The length of the top's chain. `None` until the top has been given.
+    top: Option<usize>,
+    below: List<DelegationId, Link>,
+    policy: Arc<Policy>,
+    now: Timestamp,
+}
+
+impl Walk {
+    pub fn new(
+        chain: Chain,
+        below: List<DelegationId, Link>,
+        policy: &Arc<Policy>,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            chain,
+            top: None,
+            below,
+            policy: policy.clone(),
+            now,
+        }
+    }
+
+    /// The next node, and how far below the top it is.
+    pub async fn next(&mut self) -> Result<Option<(usize, Node)>> {
+        let Some(top) = self.top else {
+            self.top = Some(self.chain.links.len());
+            return Ok(Some((0, Node::of(&self.chain, &self.policy, self.now))));
+        };
+        while let Some(link) = self.below.next().await? {
+            let above = link.node.path.ids().len() - 1;
+            let parent = self.chain.links.get(above - 1);
+            // Clean-up may have taken a lapsed narrowing a moment before its lapsed children.
+            if parent.is_some_and(|parent| link.node.path.is_within(&parent.node.path)) {
+                self.chain.links.truncate(above);
+                self.chain.links.push(link);
+                return Ok(Some((
+                    above + 1 - top,
+                    Node::of(&self.chain, &self.policy, self.now),
+                )));
+            }
+        }
+        Ok(None)
+    }
 }

@@ -9,18 +9,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Authority;
-use super::consent::REQUEST_LIFE;
+use super::request::REQUEST_LIFE;
+use super::{Authority, Rejection, withdraw};
 use crate::clock::Seconds;
 use crate::config::Strangers;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::grant::policy::Disabled;
 use crate::grant::{Agent, Client, Event, EventKind};
 use crate::secret;
 use crate::store::strangers::{self, Stay};
-use crate::store::{Read, Tx, sessions};
+use crate::store::{Read, Scope, StoreError, Tx, sessions};
 use crate::terms::Entry;
-use crate::wire::{Cause, Withdrawn};
+use crate::wire::Cause;
 
 const HOUR: i64 = 3600;
 /// Seconds that a registration is kept if no person ever approves it.
@@ -31,18 +31,22 @@ const CHUNK: i64 = 500;
 
 /// Counts a registration or a fetch against the network that asks for it.
 pub async fn take_turn(authority: &Authority, settings: &Strangers, network: IpAddr) -> Result<()> {
-    let (mut tx, now) = (authority.store.write().await?, authority.clock.now());
-    let (subject, most) = (
+    let (subject, now) = (
         secret::digest(format!("stranger {network}")),
-        settings.per_address_per_hour,
+        authority.clock.now(),
     );
-    let taken = sessions::failures(&mut tx, &subject, now).await?;
-    if taken.is_some_and(|(taken, _)| taken >= i64::from(most)) {
-        let why = format!("this address has reached the limit of {most} registrations in an hour");
-        return Err(Code::TooManyRequests.because(why));
-    }
-    tx.count_failure(&subject, now, now.plus(HOUR));
-    Ok(tx.commit().await?)
+    let most = settings.per_address_per_hour;
+    let counting = authority
+        .store
+        .transact(Scope::named(&subject), async |tx| {
+            let taken = sessions::failures(tx, &subject, now).await?;
+            if taken.is_some_and(|(taken, _)| taken >= i64::from(most)) {
+                return Err(Rejection::TooManyRegistrations(most).into());
+            }
+            tx.count_failure(&subject, now, now.plus(HOUR));
+            Ok(())
+        });
+    counting.await
 }
 
 /// Stores a new stranger, or what a known one's document says today.
@@ -52,38 +56,40 @@ pub async fn admit(
     agent: Arc<Agent>,
     fresh_until: Option<Timestamp>,
 ) -> Result<()> {
-    let (mut tx, now) = (authority.store.write().await?, authority.clock.now());
-    let policy = tx.policy().clone();
-    if policy.stranger_terms().is_none() {
-        return Err(unwelcome());
-    }
-    let is_news = match policy.find(agent.id()) {
-        None => {
-            make_room(&mut tx, settings.max_agents, now).await?;
-            true
+    let now = authority.clock.now();
+    let admitting = authority.store.transact(Scope::Strangers, async |tx| {
+        let policy = tx.policy().clone();
+        if policy.stranger_terms().is_none() {
+            return Err(Rejection::StrangersUnwelcome.into());
         }
-        Some(Client::Agent(known))
-            if known.is_stranger() && known.registration.disabled.is_none() =>
-        {
-            own_words(known) != own_words(&agent)
+        let is_news = match policy.find(agent.id()) {
+            None if policy.is_unreadable(agent.id()) => {
+                return Err(StoreError::Corrupt("a registration".into()).into());
+            }
+            None => {
+                make_room(tx, settings.max_agents, now).await?;
+                true
+            }
+            Some(Client::Agent(known))
+                if known.is_stranger() && known.registration.disabled.is_none() =>
+            {
+                own_words(known) != own_words(&agent)
+            }
+            Some(_) => return Err(Rejection::ClientDisabled("agent").into()),
+        };
+        if is_news {
+            tx.put_stranger(&agent);
+            let event = Event::new(EventKind::ClientSaved, now).agent(agent.id());
+            tx.record(event.detail("stranger"));
         }
-        Some(_) => return Err(Code::InvalidClient.because("this agent has been disabled")),
-    };
-    if is_news {
-        tx.put_stranger(&agent);
-        let event = Event::new(EventKind::ClientSaved, now).agent(agent.id());
-        tx.record(event.detail("stranger"));
-    }
-    let stay = Stay {
-        needed_until: now.plus(REQUEST_LIFE),
-        forget_at: now.plus(UNUSED_LIFE),
-    };
-    tx.date_stranger(agent.id(), stay, fresh_until);
-    Ok(tx.commit().await?)
-}
-
-pub fn unwelcome() -> Error {
-    Code::AccessDenied.because("agents cannot register themselves here; ask the operator")
+        let stay = Stay {
+            needed_until: now.plus(REQUEST_LIFE),
+            forget_at: now.plus(UNUSED_LIFE),
+        };
+        tx.date_stranger(agent.id(), stay, fresh_until);
+        Ok(())
+    });
+    admitting.await
 }
 
 /// The part of a registration that comes from the agent.
@@ -100,8 +106,7 @@ async fn make_room(tx: &mut Tx, most: u32, now: Timestamp) -> Result<()> {
     }
     let spare = strangers::spare(tx, now, excess).await?;
     if (spare.len() as i64) < excess {
-        let why = format!("this server has reached its limit of {most} self-registered agents");
-        return Err(Code::TooManyRequests.because(why));
+        return Err(Rejection::TooManyStrangers(most).into());
     }
     forget(tx, &spare, now);
     Ok(())
@@ -125,37 +130,52 @@ pub async fn forget_lapsed(authority: &Authority) -> Result<()> {
         .await?
         .is_empty()
     {
-        let mut tx = authority.store.write().await?;
-        let lapsed = strangers::lapsed(&mut tx, now, CHUNK).await?;
-        forget(&mut tx, &lapsed, now);
-        tx.commit().await?;
+        let forgetting = authority
+            .store
+            .transact(Scope::Strangers, async |tx| -> Result<()> {
+                let lapsed = strangers::lapsed(tx, now, CHUNK).await?;
+                forget(tx, &lapsed, now);
+                Ok(())
+            });
+        forgetting.await?;
     }
     Ok(())
 }
 
-/// Stores the file's terms. If it has none, every stranger loses for good whatever it held.
-pub(super) fn apply_file(authority: &Authority, tx: &mut Tx, now: Timestamp) {
-    let policy = tx.policy().clone();
+/// Stores the file's terms. Without any, no stranger has a ceiling.
+pub(super) fn apply_file(authority: &Authority, tx: &mut Tx) {
     let terms = authority.config.strangers.as_ref().map(|set| &set.terms);
-    if terms == policy.stranger_terms() {
-        return;
-    }
-    tx.set_stranger_terms(terms);
-    if terms.is_none() {
-        let all = policy.registered().filter(|client| client.is_stranger());
-        let all: Vec<_> = all.map(|client| client.id().to_owned()).collect();
-        let cause = Cause::Operator;
-        tx.withdraw_strangers(&all, Withdrawn { at: now, cause });
-        forget(tx, &all, now);
+    if terms != tx.policy().stranger_terms() {
+        tx.set_stranger_terms(terms);
     }
 }
 
-/// One that was disabled by hand frees its place but stays known, so that it cannot come back.
+/// If the store has no terms for strangers, each loses for good whatever it held, and is forgotten.
+pub(super) async fn dismiss_if_unwelcome(authority: &Authority) -> Result<()> {
+    let policy = authority.store.policy().await?;
+    let all: Vec<_> = policy
+        .registered()
+        .filter(|client| may_go(client))
+        .map(|client| client.id().to_owned())
+        .collect();
+    if policy.stranger_terms().is_some() || all.is_empty() {
+        return Ok(());
+    }
+    withdraw::sweep(authority, Some(&all), Cause::Operator).await?;
+    let forgetting = authority.store.transact(Scope::Strangers, async |tx| {
+        forget(tx, &all, authority.clock.now());
+        Ok(())
+    });
+    forgetting.await
+}
+
+/// A stranger that was disabled by hand frees its place but stays known, so that it cannot come back.
+fn may_go(client: &Client) -> bool {
+    client.is_stranger() && client.registration().disabled != Some(Disabled::ByHand)
+}
+
 fn forget(tx: &mut Tx, ids: &[String], now: Timestamp) {
     let policy = tx.policy().clone();
-    let may_go = |client: &Client| {
-        client.is_stranger() && client.registration().disabled != Some(Disabled::ByHand)
-    };
     let gone = ids.iter().filter(|id| policy.find(id).is_some_and(may_go));
     let gone: Vec<_> = gone.collect();
     tx.release_strangers(ids, &gone);

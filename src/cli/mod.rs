@@ -192,7 +192,12 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(file) => init::run(&file.path),
-        Command::Serve(file) => file.open(true, serve::run).await,
+        Command::Serve(file) => {
+            let app = App::for_server(file.load()?, Clock::default()).await?;
+            let served = serve::run(&app).await;
+            app.store.close().await;
+            served
+        }
         Command::Config(command) => command.run(),
         Command::Type(command) => command.run(),
         Command::User(command) => command.run().await,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{ConfigFile, input, output};
 use crate::admin::grants;
-use crate::authority::status::RECEIPT_TYPE;
+use crate::authority::receipt::RECEIPT_TYPE;
 use crate::jose::{self, KeySet};
 
 #[derive(Subcommand)]
@@ -49,9 +49,12 @@ impl Command {
                 file,
             } => {
                 file.with(async |app| {
-                    Ok(match signed {
-                        true => output::say(grants::signed_receipt(app, &grant).await?),
-                        false => output::pretty(&grants::receipt(app, &grant).await?),
+                    let receipt = grants::receipt(app, &grant, signed).await?;
+                    let receipt = String::from_utf8(receipt.collect().await?)?;
+                    Ok(if signed {
+                        output::say(receipt)
+                    } else {
+                        print(&receipt)
                     }?)
                 })
                 .await
@@ -71,9 +74,7 @@ impl Command {
                 let receipt: Box<RawValue> =
                     jose::verify(&input::text(&receipt)?, &keys, Some(RECEIPT_TYPE))
                         .context("the receipt is not valid")?;
-                // A receipt can be tens of megabytes, so it is laid out with no tree in between.
-                let mut text = serde_json::Deserializer::from_str(receipt.get());
-                output::pretty(&serde_transcode::Transcoder::new(&mut text))?;
+                print(receipt.get())?;
                 let Issued { iss: issuer } = serde_json::from_str(receipt.get())?;
                 output::note(format!(
                     "The signature is valid. The receipt names {issuer} as its issuer."
@@ -82,4 +83,10 @@ impl Command {
             }
         }
     }
+}
+
+/// A receipt can be tens of megabytes, so it is laid out with no tree in between.
+fn print(receipt: &str) -> std::io::Result<()> {
+    let mut text = serde_json::Deserializer::from_str(receipt);
+    output::pretty(&serde_transcode::Transcoder::new(&mut text))
 }

@@ -107,7 +107,8 @@ impl Administer for Grant {
             }
             Self::Withdraw(Withdrawn { id, .. }) => {
                 let id = id.unwrap_or_default();
-                let withdrawal = grants::withdraw(app, &id).await?;
+                let withdrawal = grants::withdraw(app, &id).await?.collect().await?;
+                let withdrawal: crate::wire::Withdrawal = serde_json::from_slice(&withdrawal)?;
                 out.done(&withdrawal, format!("Withdrew {id}."))?;
                 let effects = [withdrawal.in_flight, withdrawal.completed].concat();
                 if !out.json && !effects.is_empty() {

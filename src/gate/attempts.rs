@@ -7,9 +7,11 @@ use super::openapi::{BodyFailures, Failures};
 use super::{Result, target};
 use crate::app::State;
 use crate::authority::attempt::{self, Answer};
-use crate::authority::{not_found, settle};
+use crate::authority::{dry_run, settle};
 use crate::error::{Code, Error};
-use crate::identity::{client, holder};
+use crate::identity::client::{self, Caller};
+use crate::identity::holder;
+use crate::store::Lookup;
 use crate::store::attempts::{self, Owed};
 use crate::web::{self, Form};
 use crate::wire::{
@@ -39,21 +41,25 @@ const LARGEST_PAGE: u32 = 1000;
 )]
 pub async fn create(app: State, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let (app, body) = (&*app, &web::body(&app.config, body).await?);
-    let answer = client::writing_service(
-        &app.identity,
-        &head.headers,
-        target(&head),
-        |service| async move {
-            let request: GateRequest = web::parse_json(body)?;
-            let key = request.idempotency_key.as_ref();
-            if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
-                return Err(invalid(format!(
-                    "`idempotency_key` has 1 to {LONGEST_KEY} bytes"
-                )));
-            }
-            attempt::attempt(&app.authority, &service, token(&request)?, &request).await
-        },
+    let request = web::parse_json::<GateRequest>(&web::body(&app.config, body).await?);
+    let lookup = |service: &str| {
+        request
+            .as_ref()
+            .map_or(Lookup::Policy, |request| attempt::lookup(service, request))
+    };
+    let (service, transaction) =
+        client::service(&app.identity, Caller::of(&head), target(&head), lookup).await?;
+    let request = request?;
+    let key = request.idempotency_key.as_ref();
+    if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+        return Err(invalid(format!("`idempotency_key` has 1 to {LONGEST_KEY} bytes")).into());
+    }
+    let answer = attempt::attempt(
+        &app.authority,
+        transaction,
+        &service,
+        token(&request)?,
+        &request,
     );
     Ok(match answer.await? {
         Answer::Admitted(admitted) => web::json(StatusCode::CREATED, &admitted),
@@ -62,8 +68,9 @@ pub async fn create(app: State, request: Request) -> Result {
     })
 }
 
-/// Ask what the gate would say, spending nothing.
+/// Ask what the gate would say, reserving nothing.
 ///
+/// The proof stays unused, unless you send `spend_proof`.
 /// A service sends `token`. An agent sends `delegation_id`, and `resource` if several are possible.
 #[utoipa::path(
     post, path = "/gate/check", tag = "gate", operation_id = "check_operation",
@@ -82,12 +89,21 @@ pub async fn check(app: State, request: Request) -> Result {
     let refusal = match (&request.delegation_id, &request.token) {
         (Some(id), None) => {
             let (policy, chain) =
-                holder::held(&app.identity, &head.headers, target(&head), id).await?;
-            attempt::check_as_holder(&app.authority, policy, &chain, &request).await?
+                holder::held(&app.identity, Caller::of(&head), target(&head), id).await?;
+            dry_run::by_holder(&app.authority, &policy, &chain, &request).await?
         }
-        _ => {
-            let service = client::service(&app.identity, &head.headers, target(&head)).await?;
-            attempt::check(&app.authority, &service, token(&request)?, &request).await?
+        (_, sent) => {
+            let lookup = |_: &str| sent.as_deref().map_or(Lookup::Policy, Lookup::token);
+            let (service, read) =
+                client::service(&app.identity, Caller::of(&head), target(&head), lookup).await?;
+            dry_run::by_service(
+                &app.authority,
+                &service,
+                token(&request)?,
+                read.snapshot(),
+                &request,
+            )
+            .await?
         }
     };
     let (would_allow, next) = (
@@ -125,16 +141,20 @@ pub async fn check(app: State, request: Request) -> Result {
 )]
 pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Result {
     let (head, body) = request.into_parts();
-    let (app, id, body) = (&*app, &id, &web::body(&app.config, body).await?);
-    let settled = client::writing_service(
+    let body = web::body(&app.config, body).await?;
+    let lookup = |_: &str| id.parse().map_or(Lookup::Policy, Lookup::Attempt);
+    let (service, transaction) = client::service(
         &app.identity,
-        &head.headers,
+        Caller::unlimited(&head),
         target(&head),
-        |service| async move {
-            let outcome = web::parse_json(body)?;
-            let id = id.parse().map_err(|_| not_found("attempt"))?;
-            settle::report(&app.authority, id, service.id(), outcome).await
-        },
+        lookup,
+    )
+    .await?;
+    let settled = settle::report(
+        &app.authority,
+        transaction,
+        service.id(),
+        web::parse_json(&body)?,
     );
     Ok(web::json(StatusCode::OK, &settled.await?))
 }
@@ -155,7 +175,10 @@ pub async fn outcome(app: State, Path(id): Path<String>, request: Request) -> Re
 )]
 pub async fn list(app: State, request: Request) -> Result {
     let (head, _) = request.into_parts();
-    let service = client::service(&app.identity, &head.headers, target(&head)).await?;
+    let (service, read) = client::service(&app.identity, Caller::of(&head), target(&head), |_| {
+        Lookup::Policy
+    })
+    .await?;
     let query = Form::parse(head.uri.query().unwrap_or_default().as_bytes())?;
     let state = match query.get("state")? {
         None | Some("unknown") => AttemptState::Unknown,
@@ -177,7 +200,8 @@ pub async fn list(app: State, request: Request) -> Result {
         after,
         limit: limit + 1,
     };
-    let mut owed = attempts::owed(&mut app.store.read().await?, page, now).await?;
+    let mut owed =
+        attempts::owed(&mut app.store.read_under(read.policy().clone()), page, now).await?;
     let has_more = owed.len() > limit as usize;
     owed.truncate(limit as usize);
     let next = owed

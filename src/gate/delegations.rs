@@ -1,14 +1,14 @@
 //! `/delegations`: what the holder of a delegation, or of an ancestor, may see and do.
 
 use axum::extract::Path;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::response::IntoResponse;
 
 use super::openapi::Failures;
 use super::{Result, target};
 use crate::app::State;
-use crate::authority::status::{self, RECEIPT_TYPE, off_thread};
-use crate::authority::withdraw;
+use crate::authority::{receipt as documents, withdraw};
+use crate::identity::client::Caller;
 use crate::identity::holder;
 use crate::web;
 use crate::wire::{Cause, ErrorBody, Receipt, Status, Withdrawal};
@@ -27,9 +27,11 @@ const SIGNED: &str = "application/jwt";
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn status(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (_, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
-    let branch = status::branch(&app.authority, chain.leaf().id()).await?;
-    Ok(off_thread(move || Ok(web::json(StatusCode::OK, &branch.status()))).await?)
+    let (policy, chain) =
+        holder::held(&app.identity, Caller::of(&head), target(&head), &id).await?;
+    Ok(documents::status(&app.authority, &policy, chain.leaf())
+        .await?
+        .into_response())
 }
 
 /// Withdraw a delegation and everything below it.
@@ -46,10 +48,12 @@ pub async fn status(app: State, Path(id): Path<String>, head: Parts) -> Result {
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn withdraw(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (_, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
-    let withdrawal =
-        withdraw::branch(&app.authority, chain.leaf().id(), None, Cause::Agent).await?;
-    Ok(off_thread(move || Ok(web::json(StatusCode::OK, &withdrawal))).await?)
+    let (policy, chain) =
+        holder::held(&app.identity, Caller::unlimited(&head), target(&head), &id).await?;
+    withdraw::chain(&app.authority, &chain, Cause::Agent).await?;
+    Ok(documents::withdrawal(&app.authority, &policy, chain.leaf())
+        .await?
+        .into_response())
 }
 
 /// Get the record of a delegation's branch.
@@ -67,21 +71,12 @@ pub async fn withdraw(app: State, Path(id): Path<String>, head: Parts) -> Result
     security(("basic" = []), ("client_token" = [], "proof" = []), ("proof" = [])),
 )]
 pub async fn receipt(app: State, Path(id): Path<String>, head: Parts) -> Result {
-    let (policy, chain) = holder::held(&app.identity, &head.headers, target(&head), &id).await?;
-    let branch = status::branch(&app.authority, chain.leaf().id()).await?;
+    let (policy, chain) =
+        holder::held(&app.identity, Caller::of(&head), target(&head), &id).await?;
     let is_signed = web::accepts(&head.headers, SIGNED);
-    let render = move || {
-        let receipt = branch.receipt(&app.config.issuer);
-        Ok(if is_signed {
-            web::uncached(
-                StatusCode::OK,
-                SIGNED,
-                app.authority
-                    .sign(&policy, RECEIPT_TYPE, &receipt, branch.now)?,
-            )
-        } else {
-            web::json(StatusCode::OK, &receipt)
-        })
-    };
-    Ok(off_thread(render).await?)
+    Ok(
+        documents::receipt(&app.authority, &policy, chain.leaf(), is_signed)
+            .await?
+            .into_response(),
+    )
 }

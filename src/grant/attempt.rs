@@ -23,9 +23,9 @@ pub struct Attempt {
     /// The delegations that it counts against.
     pub path: Path,
     pub class: Class,
-    /// See [`slot`]. Absent on a read without a key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub slot: Option<String>,
+    /// See [`idempotency_digest`]. Absent on a read without a key.
+    #[serde(rename = "slot", default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_digest: Option<String>,
     /// A digest of the whole operation, to tell a retry from a reused key.
     pub fingerprint: String,
     /// The token that it came with, so that a retry is known after the token's row has gone.
@@ -40,12 +40,52 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub total_reported: bool,
     /// As stored. [`Attempt::shown`] accounts for the time that has passed.
-    pub record: wire::Attempt,
+    pub record: Record,
+}
+
+/// What is stored of an attempt for its receipt. [`wire::Attempt`] describes each member, and can
+/// change without changing what is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub state: AttemptState,
+    pub grant_id: GrantId,
+    pub version: u32,
+    pub actor: String,
+    pub service: String,
+    pub entry_id: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub action: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    pub facts: wire::CheckedFacts,
+    pub data: wire::DeclaredData,
+    pub created_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<wire::Amount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<wire::Amount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reversible_until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverses: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reversed_by: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub written_off: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Flag>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<Report>,
 }
 
 /// Names one service's use of one idempotency key in one grant. It begins with the grant's time,
 /// so that the keys in use lie together in their index.
-pub fn slot(grant: GrantId, service: &str, key: &str) -> String {
+pub fn idempotency_digest(grant: GrantId, service: &str, key: &str) -> String {
     let whole = format!("{grant}\n{service}\n{key}");
     [&whole[..13], &secret::digest(&whole)[..27]].concat()
 }
@@ -127,10 +167,61 @@ impl Attempt {
         )
     }
 
+    /// Whether it is an effect that happened and has not been undone.
+    pub fn stands(&self) -> bool {
+        self.record.state == AttemptState::Confirmed && self.record.reversed_by.is_none()
+    }
+
     pub fn shown(&self, now: Timestamp) -> wire::Attempt {
+        let Record {
+            state: _,
+            grant_id,
+            version,
+            actor,
+            service,
+            entry_id,
+            type_name,
+            action,
+            idempotency_key,
+            facts,
+            data,
+            created_at,
+            reserved,
+            total,
+            reference,
+            reversible_until,
+            approval_id,
+            reverses,
+            reversed_by,
+            written_off,
+            flags,
+            reports,
+        } = self.record.clone();
         wire::Attempt {
+            attempt_id: self.id.to_string(),
             state: self.state(now),
-            ..self.record.clone()
+            grant_id: grant_id.to_string(),
+            delegation_id: self.path.last().to_string(),
+            version,
+            actor,
+            service,
+            entry_id,
+            type_name,
+            action,
+            idempotency_key,
+            facts,
+            data,
+            created_at,
+            reserved,
+            total,
+            reference,
+            reversible_until,
+            approval_id,
+            reverses,
+            reversed_by,
+            written_off,
+            flags,
+            reports,
         }
     }
 
@@ -221,7 +312,10 @@ impl Attempt {
 
     /// The attempt with its silence recorded. `None` unless it is pending and overdue.
     pub fn overdue(&self, now: Timestamp) -> Option<Self> {
-        let record = self.shown(now);
+        let record = Record {
+            state: self.state(now),
+            ..self.record.clone()
+        };
         (record.state != self.record.state).then(|| Self {
             record,
             ..self.clone()
@@ -259,11 +353,11 @@ impl Attempt {
 
 #[cfg(test)]
 mod tests {
-    /// Slots are stored. With another form, a retry after an upgrade would act twice.
+    /// These digests are stored. With another form, a retry after an upgrade would act twice.
     #[test]
-    fn a_slot_keeps_its_form() {
+    fn an_idempotency_digest_keeps_its_form() {
         let grant = "0194a1b2-c3d4-7e5f-8a6b-7c8d9e0f1a2b".parse().unwrap();
-        let slot = super::slot(grant, "hotels", "key-1");
-        assert_eq!(slot, "0194a1b2-c3d49Wn4sjWG5oVNKfEa0M5FKCHiU-c");
+        let digest = super::idempotency_digest(grant, "hotels", "key-1");
+        assert_eq!(digest, "0194a1b2-c3d49Wn4sjWG5oVNKfEa0M5FKCHiU-c");
     }
 }

@@ -1,32 +1,36 @@
-//! A delegation with everything below it, and the status and receipt that are drawn from that.
+//! A delegation with what lies below it: how each node stands, and what a receipt says of the whole.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::{Approval, Attempt, Chain, Delegation, Ledger, Link, Policy, Version};
+use super::{Approval, Attempt, Chain, Delegation, Ledger, Policy, Version};
 use crate::terms::Entry;
-use crate::wire::{self, AttemptState, DeclaredData, DelegationState, RefusalRecord, Remaining};
+use crate::wire::{AttemptState, DeclaredData, DelegationState, RefusalRecord, Remaining};
 
-/// One consistent reading of a branch.
+/// As much of a branch as a page can show. A small one is whole.
 pub struct Branch {
     /// From the grant's root to the top of the branch.
     pub chain: Chain,
     pub top: Node,
-    /// Oldest first, as are the rest.
+    /// The newest, together with the newest that are unsettled and the newest confirmed ones that
+    /// stand. Oldest first, as are the rest.
     pub attempts: Vec<Attempt>,
     pub approvals: Vec<Approval>,
     pub refusals: Vec<RefusalRecord>,
     pub versions: Vec<Version>,
+    /// How many delegations are not in `top`.
+    pub omitted_delegations: usize,
+    pub totals: Totals,
     /// The store was restored from a backup after this grant began.
     pub possibly_incomplete: bool,
     pub now: Timestamp,
 }
 
-/// A delegation and its standing.
+/// A delegation and how it stands.
 pub struct Node {
+    /// Its `withdrawn` is the withdrawal that ended it, which may have been an ancestor's.
     pub delegation: Arc<Delegation>,
     /// What it and those below it have used.
     pub ledger: Arc<Ledger>,
@@ -39,146 +43,82 @@ pub struct Node {
 }
 
 impl Node {
-    /// Builds the tree under the leaf of `chain` from its descendants, which are sorted by path.
-    pub fn tree(chain: &Chain, below: Vec<Link>, policy: &Policy, now: Timestamp) -> Self {
-        Self::grow(
-            &mut chain.clone(),
-            &mut below.into_iter().peekable(),
-            policy,
-            now,
-        )
-    }
-
-    fn grow(
-        chain: &mut Chain,
-        below: &mut std::iter::Peekable<impl Iterator<Item = Link>>,
-        policy: &Policy,
-        now: Timestamp,
-    ) -> Self {
-        let Link { node, ledger } = chain.links[chain.links.len() - 1].clone();
+    /// The leaf of `chain`, with no children yet.
+    pub fn of(chain: &Chain, policy: &Policy, now: Timestamp) -> Self {
+        let link = &chain.links[chain.links.len() - 1];
         let state = chain.state(now);
         let entries = match state {
             DelegationState::Offered | DelegationState::Active => {
-                let kept = node
+                let kept = link
+                    .node
                     .entries
                     .iter()
-                    .filter_map(|e| chain.under_ceilings(e, policy));
+                    .filter_map(|entry| chain.under_ceilings(entry, policy));
                 kept.map(|entry| entry.into_owned()).collect()
             }
             DelegationState::Completed | DelegationState::Expired | DelegationState::Withdrawn => {
-                node.entries.clone()
+                link.node.entries.clone()
             }
         };
-        let remaining = chain.remaining(&entries);
-        let mut children = Vec::new();
-        while let Some(child) = below.next_if(|link| link.node.path.is_within(&node.path)) {
-            chain.links.push(child);
-            children.push(Self::grow(chain, below, policy, now));
-            chain.links.pop();
+        let (mut delegation, withdrawn) = (link.node.clone(), chain.withdrawn(now));
+        if delegation.withdrawn != withdrawn {
+            Arc::make_mut(&mut delegation).withdrawn = withdrawn;
         }
         Self {
-            delegation: node,
-            ledger,
+            delegation,
+            ledger: link.ledger.clone(),
             state,
+            remaining: chain.remaining(&entries),
             entries,
-            remaining,
-            children,
-        }
-    }
-
-    fn shown(&self) -> wire::Delegation {
-        wire::Delegation {
-            delegation_id: self.delegation.id().to_string(),
-            agent: self.delegation.agent().to_owned(),
-            state: self.state,
-            created_at: self.delegation.created_at,
-            authorization_details: values(&self.entries),
-            remaining: self.remaining.clone(),
-            withdrawn: self.delegation.withdrawn,
-            children: self.children.iter().map(Self::shown).collect(),
+            children: Vec::new(),
         }
     }
 }
 
-impl Branch {
-    pub fn status(&self) -> wire::Status {
-        wire::Status {
-            grant_id: self.chain.grant.id.to_string(),
-            version: self.chain.grant.version,
-            delegation: self.top.shown(),
-            attempts: self.shown_attempts(),
-            approvals: self.shown_approvals(),
-        }
-    }
+/// What all the attempts of a branch come to.
+#[derive(Default)]
+pub struct Totals {
+    pub attempts: usize,
+    /// Effects that are pending or unknown.
+    pub unsettled: usize,
+    /// Effects that are confirmed and not reversed.
+    pub standing: usize,
+    has_unknown: bool,
+    /// The categories of data that were read, used and disclosed.
+    data: [BTreeSet<String>; 3],
+}
 
-    /// An approval that can no longer be used reads as expired, so that no agent goes on waiting for it.
-    fn shown_approvals(&self) -> Vec<wire::Approval> {
-        let (mut standing, mut unvisited) = (HashSet::new(), vec![&self.top]);
-        while let Some(node) = unvisited.pop() {
-            if node.state != DelegationState::Withdrawn {
-                standing.insert(node.delegation.id());
-                unvisited.extend(&node.children);
-            }
-        }
-        let shown = |approval: &Approval| {
-            let usable = approval.version == self.chain.grant.version
-                && standing.contains(&approval.path.last());
-            approval.shown(if usable { self.now } else { Timestamp::MAX })
-        };
-        self.approvals.iter().map(shown).collect()
-    }
-
-    pub fn receipt(&self, issuer: &str) -> wire::Receipt {
-        // A sub-agent must not learn the terms that it was not given.
-        let whole_grant = self.chain.links.len() == 1;
-        let version = |version: &Version| wire::Version {
-            version: version.number,
-            hash: version.hash.clone(),
-            approved_at: version.approved_at,
-            authorization_details: if whole_grant {
-                values(&version.entries)
-            } else {
-                Vec::new()
-            },
-        };
-        wire::Receipt {
-            iss: issuer.to_owned(),
-            iat: self.now.as_second(),
-            sub: self.chain.grant.person.to_string(),
-            grant_id: self.chain.grant.id.to_string(),
-            delegation_id: self.top.delegation.id().to_string(),
-            state: self.top.state,
-            versions: self.versions.iter().map(version).collect(),
-            delegation: self.top.shown(),
-            attempts: self.shown_attempts(),
-            refusals: self.refusals.clone(),
-            data: self.declared_data(),
-            remaining: self.top.remaining.clone(),
-            not_verified: self.not_verified(),
-            possibly_incomplete: self.possibly_incomplete,
+impl Totals {
+    pub fn add(&mut self, attempt: &Attempt, now: Timestamp) {
+        self.attempts += 1;
+        self.unsettled += usize::from(attempt.is_unsettled());
+        self.standing += usize::from(attempt.stands());
+        self.has_unknown |= attempt.state(now) == AttemptState::Unknown;
+        let DeclaredData {
+            read,
+            used,
+            disclose,
+        } = &attempt.record.data;
+        for (all, own) in self.data.iter_mut().zip([read, used, disclose]) {
+            all.extend(own.iter().flatten().cloned());
         }
     }
 
     /// All that services declared, whether or not the effect then happened.
     pub fn declared_data(&self) -> DeclaredData {
-        let gather = |list: fn(&DeclaredData) -> &Option<Vec<String>>| {
-            let lists = self
-                .attempts
-                .iter()
-                .filter_map(|attempt| list(&attempt.record.data).as_ref());
-            let all: BTreeSet<_> = lists.flatten().collect();
-            Some(all.into_iter().cloned().collect())
-        };
+        let [read, used, disclose] = self
+            .data
+            .each_ref()
+            .map(|all| Some(all.iter().cloned().collect()));
         DeclaredData {
-            read: gather(|data| &data.read),
-            used: gather(|data| &data.used),
-            disclose: gather(|data| &data.disclose),
+            read,
+            used,
+            disclose,
         }
     }
 
-    /// What this record cannot vouch for.
-    pub fn not_verified(&self) -> Vec<String> {
-        let unknown = |attempt: &Attempt| attempt.state(self.now) == AttemptState::Unknown;
+    /// What a receipt of these attempts cannot vouch for.
+    pub fn not_verified(&self, possibly_incomplete: bool) -> Vec<String> {
         let statements = [
             (
                 true,
@@ -191,26 +131,25 @@ impl Branch {
             ),
             (true, "Reads that did not need the gate are not listed."),
             (
-                self.attempts.iter().any(unknown),
+                self.has_unknown,
                 "Some attempts may or may not have happened.",
             ),
             (
-                self.possibly_incomplete,
+                possibly_incomplete,
                 "The records were restored from a backup. Anything after that backup is missing.",
             ),
         ];
         let holding = statements.into_iter().filter(|(holds, _)| *holds);
         holding.map(|(_, statement)| statement.to_owned()).collect()
     }
-
-    fn shown_attempts(&self) -> Vec<wire::Attempt> {
-        self.attempts
-            .iter()
-            .map(|attempt| attempt.shown(self.now))
-            .collect()
-    }
 }
 
-fn values(entries: &[Entry]) -> Vec<Value> {
-    entries.iter().map(|entry| json!(entry)).collect()
+impl Branch {
+    pub fn declared_data(&self) -> DeclaredData {
+        self.totals.declared_data()
+    }
+
+    pub fn not_verified(&self) -> Vec<String> {
+        self.totals.not_verified(self.possibly_incomplete)
+    }
 }

@@ -1,4 +1,5 @@
-//! Standing: what a delegation may do today, given everything above it.
+//! What a delegation may do today, given everything above it. [`Chain::live`] is the one place that
+//! decides whether it can still act.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,14 +9,15 @@ use jiff::Timestamp;
 use super::ledger::Tally;
 use super::policy::PersonalCeilings;
 use super::{Delegation, Grant, Ledger, Origin, Policy, Service, Token};
+use crate::clock::Seconds;
 use crate::terms::{Ceiling, Entry, Money};
-use crate::wire::{Allowance, DelegationState, Remaining};
+use crate::wire::{Allowance, DelegationState, Remaining, Withdrawn};
 
 /// A delegation with its ancestors, as the store had them at one moment.
 #[derive(Clone)]
 pub struct Chain {
     pub grant: Arc<Grant>,
-    /// Those of the grant's person.
+    /// The ceilings that the grant's owner has set for their agents.
     pub ceilings: Arc<PersonalCeilings>,
     /// From the root down; never empty.
     pub links: Vec<Link>,
@@ -25,6 +27,20 @@ pub struct Chain {
 pub struct Link {
     pub node: Arc<Delegation>,
     pub ledger: Arc<Ledger>,
+}
+
+/// Seconds by which the clocks of two nodes may differ.
+const CLOCK_SKEW: i64 = 60;
+
+/// Proof that a chain was neither withdrawn nor over when it was checked. Making a token or a
+/// delegation takes one. Its entries may still all be completed, or ruled out by a ceiling.
+#[derive(Clone, Copy)]
+pub struct Live<'a>(&'a Chain);
+
+impl<'a> Live<'a> {
+    pub fn chain(self) -> &'a Chain {
+        self.0
+    }
 }
 
 impl Chain {
@@ -37,28 +53,40 @@ impl Chain {
     }
 
     /// The chain of a new child of the leaf.
-    pub fn extended(&self, child: Delegation) -> Self {
+    pub fn extended(&self, child: Arc<Delegation>) -> Self {
         let mut chain = self.clone();
         chain.links.push(Link {
-            node: Arc::new(child),
+            node: child,
             ledger: Arc::default(),
         });
         chain
     }
 
+    pub fn live(&self, now: Timestamp) -> Option<Live<'_>> {
+        (!self.is_withdrawn() && now < self.leaf().live_until()).then_some(Live(self))
+    }
+
+    /// A withdrawal marks only the top of its branch, and so ends every chain through that.
     pub fn is_withdrawn(&self) -> bool {
         self.links.iter().any(|link| link.node.withdrawn.is_some())
+    }
+
+    /// The withdrawal that ended the leaf. `None` also if the leaf had expired well before.
+    pub fn withdrawn(&self, now: Timestamp) -> Option<Withdrawn> {
+        let end = self.leaf().live_until();
+        let first = self.links.iter().rev().find_map(|link| link.node.withdrawn);
+        first.filter(|how| now < end || how.at < end.plus(CLOCK_SKEW))
     }
 
     pub fn state(&self, now: Timestamp) -> DelegationState {
         let leaf = self.leaf();
         let completed = |entry: &Entry| self.is_completed(entry.id());
         let ended = |entry: &Entry| completed(entry) || entry.expires_at() <= now;
-        if leaf.withdrawn.is_some() {
+        if self.withdrawn(now).is_some() {
             DelegationState::Withdrawn
         } else if leaf.entries.iter().all(completed) {
             DelegationState::Completed
-        } else if leaf.entries.iter().all(ended) || leaf.live_until() <= now {
+        } else if leaf.entries.iter().all(ended) || self.live(now).is_none() {
             DelegationState::Expired
         } else if leaf.origin == Origin::Handoff && leaf.lapses_at.is_some() {
             DelegationState::Offered
@@ -67,9 +95,10 @@ impl Chain {
         }
     }
 
-    /// Whether `token`, which points to the leaf, still counts. Its entries may all have ended.
-    pub fn honours(&self, token: &Token, now: Timestamp) -> bool {
-        token.is_current(self.root_version(), now) && !self.is_withdrawn()
+    /// The live chain, if `token`, which points to the leaf, is neither expired nor replaced.
+    pub fn honour(&self, token: &Token, now: Timestamp) -> Option<Live<'_>> {
+        self.live(now)
+            .filter(|_| token.is_current(self.root_version(), now))
     }
 
     /// The grant's version, if the leaf is the root.
@@ -85,7 +114,8 @@ impl Chain {
         policy: &Policy,
         now: Timestamp,
     ) -> bool {
-        self.honours(token, now) && token.opens(service, self.allows_bearer(service, policy))
+        self.honour(token, now).is_some()
+            && token.opens(service, self.allows_bearer(service, policy))
     }
 
     /// Bearer needs the word of the person, and the operator's on both the agent and the service.
@@ -98,7 +128,7 @@ impl Chain {
 
     /// The leaf's live entries, each with the actions that today's ceilings leave it.
     pub fn held(&self, policy: &Policy, now: Timestamp) -> Vec<Cow<'_, Entry>> {
-        if self.is_withdrawn() {
+        if self.live(now).is_none() {
             return Vec::new();
         }
         let entries = self.leaf().entries.iter();

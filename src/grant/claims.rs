@@ -6,11 +6,12 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::policy::PolicyRevision;
 use super::{Chain, DelegationId, GrantId, PersonId, Policy, Service, Token};
-use crate::clock::Seconds;
 use crate::jose::Thumbprint;
 use crate::terms::Entry;
-use crate::wire::Remaining;
 
 /// The claims that come from the token itself.
 #[derive(serde::Serialize)]
@@ -83,85 +84,134 @@ impl Serialize for Actors<'_> {
     }
 }
 
-/// The most seconds that a view holds, so that those which nobody asks for can be let go.
-const VIEW_LIFE: i64 = 300;
-
-/// A delegation's standing at one service, written out. It is a fraction of its chain's size, and
-/// holds until the grant, the policy or the time changes it.
-pub struct View {
-    /// `None` when the delegation has nothing live there.
-    json: Option<Box<[u8]>>,
+/// What one service is told about one delegation, whichever of its tokens is presented. It is a
+/// fraction of its chain's size, so many more can be cached.
+pub struct ServiceClaims {
+    /// `None` when the delegation has nothing live at the service.
+    active: Option<Active>,
     root_version: Option<u32>,
     allows_bearer: bool,
-    holds: Range<Timestamp>,
+    policy: PolicyRevision,
+    is_strangers: bool,
+    /// Until the first of its entries expires.
+    period: Range<Timestamp>,
 }
 
-impl View {
+/// The members are kept as JSON, since they are written far more often than they change.
+struct Active {
+    sub: PersonId,
+    scope: Option<String>,
+    act: Box<RawValue>,
+    grant_id: GrantId,
+    delegation_id: DelegationId,
+    authorization_details: Box<RawValue>,
+    remaining: Box<RawValue>,
+    gate_required: Box<RawValue>,
+}
+
+/// The answer of RFC 7662 for an active token.
+#[derive(serde::Serialize)]
+pub struct Introspection<'a> {
+    active: bool,
+    token_type: &'static str,
+    #[serde(flatten)]
+    token: TokenClaims<'a>,
+    sub: PersonId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<&'a str>,
+    act: &'a RawValue,
+    grant_id: GrantId,
+    delegation_id: DelegationId,
+    authorization_details: &'a RawValue,
+    remaining: &'a RawValue,
+    gate_required: &'a RawValue,
+}
+
+impl ServiceClaims {
     pub fn new(chain: &Chain, service: &Service, policy: &Policy, now: Timestamp) -> Self {
-        #[derive(serde::Serialize)]
-        struct Standing<'a> {
-            #[serde(flatten)]
-            claims: DelegationClaims<'a>,
-            remaining: Remaining,
-            gate_required: Vec<&'a str>,
+        fn raw(value: &impl Serialize) -> Box<RawValue> {
+            to_raw_value(value).expect("claims are plain data")
         }
         let entries = chain.shown_to(service, policy, now);
-        let standing = (!entries.is_empty()).then(|| Standing {
-            claims: DelegationClaims::new(chain, &entries),
-            remaining: chain.remaining(entries.iter().map(|entry| &**entry)),
-            gate_required: chain.gate_required(&entries, policy),
+        let active = (!entries.is_empty()).then(|| {
+            let DelegationClaims {
+                sub,
+                scope,
+                act,
+                grant_id,
+                delegation_id,
+                authorization_details,
+            } = DelegationClaims::new(chain, &entries);
+            Active {
+                sub,
+                scope: scope.map(str::to_owned),
+                act: raw(&act),
+                grant_id,
+                delegation_id,
+                authorization_details: raw(&authorization_details),
+                remaining: raw(&chain.remaining(entries.iter().map(|entry| &**entry))),
+                gate_required: raw(&chain.gate_required(&entries, policy)),
+            }
         });
         let ends = entries.iter().map(|entry| entry.expires_at());
         Self {
-            json: standing.map(|standing| written(&standing)[..].into()),
+            active,
             root_version: chain.root_version(),
             allows_bearer: chain.allows_bearer(service, policy),
-            holds: now..ends.fold(now.plus(VIEW_LIFE), Timestamp::min),
+            policy: policy.revision(),
+            is_strangers: policy.sub_agent(&chain.grant.agent).is_none(),
+            period: now..ends.min().unwrap_or(Timestamp::MAX),
         }
     }
 
-    pub fn holds_at(&self, now: Timestamp) -> bool {
-        self.holds.contains(&now)
+    /// Whether they are still true under `policy` at `now`, given that their grant has not changed.
+    pub fn hold(&self, policy: &Policy, now: Timestamp) -> bool {
+        let PolicyRevision {
+            operator,
+            strangers,
+        } = policy.revision();
+        operator == self.policy.operator
+            && (strangers == self.policy.strangers || !self.is_strangers)
+            && self.period.contains(&now)
     }
 
-    /// The bytes of its text.
+    /// The bytes of their JSON.
     pub fn size(&self) -> usize {
-        self.json.as_ref().map_or(0, |json| json.len())
+        self.active.as_ref().map_or(0, |active| {
+            let members = [
+                &active.act,
+                &active.authorization_details,
+                &active.remaining,
+                &active.gate_required,
+            ];
+            members.iter().map(|json| json.get().len()).sum()
+        })
     }
 
-    /// The answer of RFC 7662 to `service`, if `token` is active there. The view must be that of
-    /// the token's delegation at the token's audience.
-    pub fn introspection(
-        &self,
-        issuer: &str,
-        token: &Token,
+    /// What `service` is told of `token`, if that is active there. These must be the claims of the
+    /// token's delegation at the token's audience.
+    pub fn introspection<'a>(
+        &'a self,
+        issuer: &'a str,
+        token: &'a Token,
         service: &Service,
         now: Timestamp,
-    ) -> Option<Vec<u8>> {
-        #[derive(serde::Serialize)]
-        struct Active<'a> {
-            active: bool,
-            token_type: &'static str,
-            #[serde(flatten)]
-            claims: TokenClaims<'a>,
-        }
+    ) -> Option<Introspection<'a>> {
         let counts =
             token.is_current(self.root_version, now) && token.opens(service, self.allows_bearer);
-        let standing = self.json.as_ref().filter(|_| counts)?;
-        let mut answer = written(&Active {
+        let active = self.active.as_ref().filter(|_| counts)?;
+        Some(Introspection {
             active: true,
             token_type: token.token_type(),
-            claims: TokenClaims::new(issuer, token),
-        });
-        // Two objects become one: a comma takes the place of `}{`.
-        *answer.last_mut()? = b',';
-        answer.extend_from_slice(&standing[1..]);
-        Some(answer)
+            token: TokenClaims::new(issuer, token),
+            sub: active.sub,
+            scope: active.scope.as_deref(),
+            act: &active.act,
+            grant_id: active.grant_id,
+            delegation_id: active.delegation_id,
+            authorization_details: &active.authorization_details,
+            remaining: &active.remaining,
+            gate_required: &active.gate_required,
+        })
     }
-}
-
-fn written(claims: &impl Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(2048);
-    serde_json::to_writer(&mut json, claims).expect("claims are plain data");
-    json
 }

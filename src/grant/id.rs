@@ -43,10 +43,3 @@ ids!(
     GrantId,
     PersonId
 );
-
-impl GrantId {
-    /// The part of it that is chosen at random, and so spreads grants evenly.
-    pub fn random_bits(self) -> u32 {
-        self.0.as_u128() as u32
-    }
-}

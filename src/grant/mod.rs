@@ -14,6 +14,7 @@ pub mod event;
 pub mod id;
 pub mod ledger;
 pub mod policy;
+mod refusals;
 pub mod request;
 pub mod token;
 
@@ -23,13 +24,13 @@ use serde::{Deserialize, Serialize};
 pub use approval::Approval;
 pub use attempt::Attempt;
 pub use branch::Branch;
-pub use chain::{Chain, Link};
-pub use claims::View;
+pub use chain::{Chain, Link, Live};
 pub use delegation::{Delegation, Origin, Path};
 pub use event::{Event, EventKind};
 pub use id::{ApprovalId, AttemptId, DelegationId, EventId, GrantId, PersonId};
 pub use ledger::Ledger;
 pub use policy::{Agent, Client, Policy, Service};
+pub use refusals::Refusals;
 pub use request::Request;
 pub use token::{Token, TokenKey, TokenKind};
 
@@ -44,15 +45,6 @@ pub struct Grant {
     pub root: DelegationId,
     pub version: u32,
     pub created_at: Timestamp,
-    /// Never less than what is used of the limit on delegations. It grows in steps, ahead of need,
-    /// and is counted afresh when it reaches the limit.
-    pub delegations: u64,
-    /// What this process has left of the last step. Forgetting it only leaves the count too high.
-    #[serde(skip)]
-    pub spare: u64,
-    /// The second in which this process last found no room for a delegation, and under which limit.
-    #[serde(skip)]
-    pub full: Option<(i64, String)>,
     /// The scope that the request named, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,

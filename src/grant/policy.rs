@@ -13,7 +13,6 @@ use crate::secret::Sealed;
 use crate::terms::{Catalog, Ceiling, Type};
 
 /// Everything the operator has set, at one revision of the store.
-#[derive(Clone, Default)]
 pub struct Policy {
     clients: BTreeMap<String, Client>,
     services_by_resource: HashMap<String, Arc<Service>>,
@@ -22,33 +21,84 @@ pub struct Policy {
     keys: Vec<StoredKey>,
     /// With their ceiling parsed, once for all of them.
     strangers: Option<(StrangerTerms, Ceiling)>,
+    catalog: Arc<Catalog>,
+    unreadable: Vec<String>,
+    revision: PolicyRevision,
+}
+
+/// What a policy is made of.
+pub struct Parts {
+    pub clients: Vec<Client>,
+    /// The ids of the registrations that are stored and cannot be read.
+    pub unreadable: Vec<String>,
+    /// Every type that an entry may have been made under.
+    pub types: Vec<Arc<Type>>,
+    /// The types that new entries are made under.
+    pub catalog: Arc<Catalog>,
+    /// Oldest first.
+    pub keys: Vec<StoredKey>,
+    pub strangers: Option<StrangerTerms>,
+    pub revision: PolicyRevision,
+}
+
+impl Parts {
+    /// Those of a policy in which nothing is registered.
+    pub fn empty(catalog: Arc<Catalog>) -> Self {
+        Self {
+            clients: Vec::new(),
+            unreadable: Vec::new(),
+            types: Vec::new(),
+            catalog,
+            keys: Vec::new(),
+            strangers: None,
+            revision: PolicyRevision::default(),
+        }
+    }
+}
+
+/// Tells one state of the policy from another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct PolicyRevision {
+    /// Of all that the operator sets.
+    pub operator: i64,
+    /// Of the agents that registered themselves.
+    pub strangers: i64,
 }
 
 /// A person's own ceilings, by agent.
 pub type PersonalCeilings = BTreeMap<String, Ceiling>;
 
 impl Policy {
-    pub fn new(
-        clients: Vec<Client>,
-        types: Vec<Arc<Type>>,
-        keys: Vec<StoredKey>,
-        strangers: Option<StrangerTerms>,
-        catalog: &Catalog,
-    ) -> Self {
+    pub fn new(parts: Parts) -> Self {
+        let Parts {
+            clients,
+            unreadable,
+            types,
+            catalog,
+            keys,
+            strangers,
+            revision,
+        } = parts;
         let strangers = strangers.map(|terms| {
-            let ceiling = Ceiling::restore(&terms.ceiling, catalog);
+            let ceiling = Ceiling::restore(&terms.ceiling, &catalog);
             (terms, ceiling)
         });
         let mut policy = Self {
             keys,
             strangers,
-            ..Self::default()
+            unreadable,
+            revision,
+            catalog: catalog.clone(),
+            clients: BTreeMap::new(),
+            services_by_resource: HashMap::default(),
+            ceilings: HashMap::default(),
+            types_by_digest: HashMap::default(),
         };
         for client in clients {
             match &client {
                 _ if client.registration().disabled.is_some() || client.is_stranger() => {}
                 Client::Agent(agent) => {
-                    let ceiling = Ceiling::restore(&agent.ceiling, catalog);
+                    let ceiling = Ceiling::restore(&agent.ceiling, &catalog);
                     policy.ceilings.insert(agent.id().to_owned(), ceiling);
                 }
                 Client::Service(service) => {
@@ -67,14 +117,19 @@ impl Policy {
         policy
     }
 
-    /// The same policy without the strangers `ids`, and with those of them that were `found`.
-    pub fn replacing_strangers(&self, ids: &[&str], found: Vec<Client>) -> Self {
-        let mut policy = self.clone();
-        for id in ids {
-            policy.clients.remove(*id);
-        }
-        found.into_iter().for_each(|client| policy.insert(client));
-        policy
+    pub fn revision(&self) -> PolicyRevision {
+        self.revision
+    }
+
+    /// The types that new entries are made under.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    /// Whether `id` is registered, but its record is damaged. Nothing can be said of such a client,
+    /// not even that it is unknown.
+    pub fn is_unreadable(&self, id: &str) -> bool {
+        self.unreadable.iter().any(|unreadable| unreadable == id)
     }
 
     /// Whatever a stranger's stored record says, it gets the operator's terms of today.

@@ -31,10 +31,11 @@ pub async fn issue(identity: &Identity, session: &Session) -> Result<String> {
     let (token, person, now) = (secret::text(), session.person.id, identity.clock.now());
     session.approver().require_fresh(&identity.authority, now)?;
     let session = session.digest.clone();
-    let mut tx = identity.store.write().await?;
-    tx.put_ticket(&token, Some(person), &AdminToken { session }, now);
-    tx.record(Event::new(EventKind::AdminTokenIssued, now).person(person));
-    tx.commit().await?;
+    let issuing = identity.store.write(|tx| {
+        tx.put_ticket(&token, Some(person), &AdminToken { session }, now);
+        tx.record(Event::new(EventKind::AdminTokenIssued, now).person(person));
+    });
+    issuing.await?;
     Ok(token)
 }
 

@@ -1,23 +1,57 @@
 //! Authenticating agents and services.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
 use base64::Engine;
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::proof::{self, Target};
+use crate::authority::{self, Rejection};
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::Credential;
 use crate::grant::token::Presented;
 use crate::grant::{Agent, Client, Policy, Service, TokenKind};
 use crate::identity::Identity;
 use crate::jose::{self, assertion};
-use crate::store::{Once, Wants};
-use crate::web::Form;
-use crate::{authority, secret, wire};
+use crate::store::{Lookup, ReplayId, StoreError, Transaction};
+use crate::web::{Form, Source};
+use crate::{secret, wire};
+
+/// The request that is to be authenticated.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub headers: &'a HeaderMap,
+    /// Where it came from, if rate limits apply to it.
+    limited: Option<IpAddr>,
+}
+
+impl<'a> Caller<'a> {
+    pub fn of(head: &'a Parts) -> Self {
+        let source = head.extensions.get::<Source>();
+        Self {
+            headers: &head.headers,
+            limited: source.map(|source| source.0),
+        }
+    }
+
+    /// For a withdrawal, a revocation or an outcome, which no rate limit blocks.
+    pub fn unlimited(head: &'a Parts) -> Self {
+        Self {
+            headers: &head.headers,
+            limited: None,
+        }
+    }
+
+    fn count(self, identity: &Identity, client: &str) -> Result<()> {
+        self.limited
+            .map_or(Ok(()), |_| identity.rates.authenticated(client))
+    }
+}
 
 /// What a caller sent to say who it is.
 pub enum Claim<'a> {
@@ -39,7 +73,7 @@ pub enum Claim<'a> {
 
 impl<'a> Claim<'a> {
     /// Whom it names. A token names nobody until it is looked up.
-    fn id(&self) -> Option<&str> {
+    pub fn id(&self) -> Option<&str> {
         match self {
             Self::Secret { id, .. } | Self::Assertion { id, .. } => Some(id),
             Self::Id(id) => Some(id),
@@ -137,21 +171,23 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// The enabled client that a claim proves, under a `policy` that was read after the request arrived
-/// or comes from [`presuming`].
+/// The enabled client that a claim proves, under a `policy` that was read after the request arrived.
 pub async fn authenticate(
     identity: &Identity,
     policy: &Policy,
     claim: &Claim<'_>,
-    headers: &HeaderMap,
+    caller: Caller<'_>,
     target: Target<'_>,
     now: Timestamp,
 ) -> Result<Client> {
     let wrong = || failed("the client is unknown or disabled, or its credentials are wrong");
     if let Claim::Token(text) = claim {
-        return Box::pin(by_token(identity, text, headers, target, now)).await;
+        return Box::pin(by_token(identity, text, caller, target, now)).await;
     }
     let id = (claim.id()).ok_or_else(|| failed("send the client's credentials"))?;
+    if policy.is_unreadable(id) {
+        return Err(StoreError::Corrupt("a registration".into()).into());
+    }
     let client = policy.client(id).ok_or_else(wrong)?;
     match (claim, &client.registration().credential) {
         (Claim::Id(_), Credential::None) => return Ok(client.clone()),
@@ -172,104 +208,57 @@ pub async fn authenticate(
             let strict = matches!(client, Client::Agent(agent) if agent.fapi);
             let assertion = assertion::verify(jwt, keys, id, &identity.config.issuer, strict, now);
             let assertion = assertion.map_err(|error| failed(error.to_string()))?;
-            Box::pin(spend(identity, Once::assertion(id, &assertion, now))).await?;
+            if !identity
+                .store
+                .spend(ReplayId::of_assertion(id, &assertion))
+                .await?
+            {
+                return Err(failed(
+                    "this assertion was used before; sign a new one, with a new `jti`",
+                ));
+            }
         }
         _ => return Err(wrong()),
     }
-    identity.rates.authenticated(id)?;
+    caller.count(identity, id)?;
     Ok(client.clone())
-}
-
-async fn spend(identity: &Identity, once: Once) -> Result<()> {
-    let tx = identity
-        .store
-        .write_wanting(Wants {
-            once: Some(once),
-            ..Wants::default()
-        })
-        .await?;
-    if !tx.is_first_use() {
-        return Err(failed(
-            "this assertion was used before; sign a new one, with a new `jti`",
-        ));
-    }
-    Ok(tx.commit().await?)
 }
 
 async fn by_token(
     identity: &Identity,
     text: &str,
-    headers: &HeaderMap,
+    caller: Caller<'_>,
     target: Target<'_>,
     now: Timestamp,
 ) -> Result<Client> {
     let ended = || Code::InvalidToken.because("the token is unknown or has ended");
-    let proof = proof::verified(identity, headers, target, Some(text), now)?;
-    let proof = proof.ok_or_else(authority::issue::proof_required)?;
-    let standing = identity
-        .store
-        .standing(Presented::parse(text).map(|token| token.key))
-        .await?;
-    let token = standing
+    let proof = proof::verified(identity, caller.headers, target, Some(text), now)?;
+    let proof = proof.ok_or(Rejection::ProofMissing)?;
+    let found = identity.store.look_up(Lookup::token(text)).await?;
+    let token = found
         .token
         .filter(|token| token.kind == TokenKind::Client && now < token.expires_at);
     let token = token.ok_or_else(ended)?;
     if token.binding.key() != Some(proof.key()) {
         return Err(Code::InvalidToken.because("the token is bound to another key"));
     }
-    let client = standing
+    let client = found
         .policy
         .client(&token.client)
         .ok_or_else(ended)?
         .clone();
-    identity.rates.authenticated(client.id())?;
-    authority::begin(&identity.authority, Some(&proof), None)
-        .await?
-        .commit()
-        .await?;
+    caller.count(identity, client.id())?;
+    authority::spend_proof(&identity.authority, &proof).await?;
     Ok(client)
 }
 
-/// Runs `work`, which authenticates `claim` and then writes, under the policy as it was last seen.
-///
-/// If the client has changed since, nothing is written or spent, and `work` runs again under the
-/// present policy. So it may use that policy for the client alone.
-pub async fn presuming<T, F: Future<Output = Result<T>>>(
-    identity: &Identity,
-    claim: &Claim<'_>,
-    work: impl Fn(Arc<Policy>) -> F,
-) -> Result<T> {
-    loop {
-        let presumed = identity.store.presume(claim.id());
-        let outcome = presumed.during(work(presumed.policy.clone())).await;
-        match (presumed.verdict(), &outcome) {
-            (Some(true), _) => return outcome,
-            (None, Err(error)) if error.code == Code::TemporarilyUnavailable => return outcome,
-            _ if presumed.holds_under(&*identity.store.policy().await?) => return outcome,
-            _ => {}
-        }
-    }
-}
-
-/// The client of an OAuth endpoint that takes the token endpoint's methods.
+/// The client of an OAuth endpoint that takes the token endpoint's methods, under a `policy` that
+/// was read after the request arrived.
 pub async fn of_form(
-    identity: &Identity,
-    headers: &HeaderMap,
-    form: &Form,
-    now: Timestamp,
-) -> Result<(Arc<Policy>, Client)> {
-    let claim = Claim::from_request(headers, form)?;
-    let policy = identity.store.policy().await?;
-    let client = of_claim(identity, &policy, &claim, headers, form, now).await?;
-    Ok((policy, client))
-}
-
-/// The same, under a given policy.
-pub async fn of_claim(
     identity: &Identity,
     policy: &Policy,
     claim: &Claim<'_>,
-    headers: &HeaderMap,
+    caller: Caller<'_>,
     form: &Form,
     now: Timestamp,
 ) -> Result<Client> {
@@ -278,55 +267,48 @@ pub async fn of_claim(
             "this endpoint takes the client's own credentials, not a token",
         ));
     }
-    let client = authenticate(identity, policy, claim, headers, Target::post(""), now).await?;
-    if let Claim::Id(_) = claim {
-        super::rate::public_agent(identity, form).await?;
+    let client = authenticate(identity, policy, claim, caller, Target::post(""), now).await?;
+    if let (Claim::Id(_), Some(source)) = (claim, caller.limited) {
+        super::rate::public_agent(identity, source, form).await?;
     }
     Ok(client)
 }
 
-/// The service that calls a JSON API.
-pub async fn service(
+/// The agent that asks for consent, with the current policy.
+pub async fn asking_agent(
     identity: &Identity,
-    headers: &HeaderMap,
-    target: Target<'_>,
-) -> Result<Arc<Service>> {
-    let claim = Claim::from_headers(headers)?;
-    let policy = identity.store.policy().await?;
-    as_service(
-        authenticate(
-            identity,
-            &policy,
-            &claim,
-            headers,
-            target,
-            identity.clock.now(),
-        )
-        .await?,
-    )
+    head: &Parts,
+    form: &Form,
+    now: Timestamp,
+) -> Result<(Arc<Policy>, Arc<Agent>)> {
+    let (claim, policy) = (
+        Claim::from_request(&head.headers, form)?,
+        identity.store.policy().await?,
+    );
+    let client = of_form(identity, &policy, &claim, Caller::of(head), form, now).await?;
+    Ok((policy, as_agent(client)?))
 }
 
-/// Runs `work`, which writes, for that service. See [`presuming`].
-pub async fn writing_service<T, F: Future<Output = Result<T>>>(
-    identity: &Identity,
-    headers: &HeaderMap,
+/// The service that calls a JSON API, and a transaction that has looked up what `lookup` gives for
+/// its id. With a secret, one read serves both.
+pub async fn service<'a>(
+    identity: &'a Identity,
+    caller: Caller<'_>,
     target: Target<'_>,
-    work: impl Fn(Arc<Service>) -> F,
-) -> Result<T> {
-    let (claim, work) = (&Claim::from_headers(headers)?, &work);
-    presuming(identity, claim, |policy| async move {
-        let client = authenticate(
-            identity,
-            &policy,
-            claim,
-            headers,
-            target,
-            identity.clock.now(),
-        )
+    lookup: impl FnOnce(&str) -> Lookup,
+) -> Result<(Arc<Service>, Transaction<'a>)> {
+    let (claim, now) = (Claim::from_headers(caller.headers)?, identity.clock.now());
+    if let Claim::Token(text) = claim {
+        let service = as_service(Box::pin(by_token(identity, text, caller, target, now)).await?)?;
+        let transaction = identity.store.begin(lookup(service.id())).await?;
+        return Ok((service, transaction));
+    }
+    let transaction = identity
+        .store
+        .begin(claim.id().map_or(Lookup::Policy, lookup))
         .await?;
-        work(as_service(client)?).await
-    })
-    .await
+    let client = authenticate(identity, transaction.policy(), &claim, caller, target, now).await?;
+    Ok((as_service(client)?, transaction))
 }
 
 fn as_service(client: Client) -> Result<Arc<Service>> {

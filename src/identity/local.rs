@@ -15,7 +15,7 @@ use crate::identity::Identity;
 use crate::secret;
 use crate::store::accounts::{self, Account, Factors};
 use crate::store::tickets::{self, Ticket};
-use crate::store::{Read, Tx};
+use crate::store::{Read, Scope, Tx};
 
 pub enum Step {
     Done(SignedIn),
@@ -57,19 +57,23 @@ pub async fn with_password(identity: &Identity, browser: &str, guess: &Guess<'_>
         person: account.person.id,
         password: password_digest(&account),
     };
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
-    // The password may have been changed while it was being hashed.
-    let Some((account, factors)) = half_way.account(&mut tx).await? else {
-        return Ok(Step::Wrong);
-    };
-    let step = if factors.any() {
-        tx.put_ticket(browser, Some(half_way.person), &half_way, now);
-        Step::NeedsFactor
-    } else {
-        Step::Done(admit(identity, &mut tx, browser, &account, "password", now))
-    };
-    tx.commit().await?;
-    Ok(step)
+    let now = identity.clock.now();
+    let signing_in = identity
+        .store
+        .transact(Scope::Person(half_way.person), async |tx| {
+            // The password may have been changed while it was being hashed.
+            let Some((account, factors)) = half_way.account(tx).await? else {
+                return Ok(Step::Wrong);
+            };
+            let step = if factors.any() {
+                tx.put_ticket(browser, Some(half_way.person), &half_way, now);
+                Step::NeedsFactor
+            } else {
+                Step::Done(admit(identity, tx, browser, &account, "password", now))
+            };
+            Ok(step)
+        });
+    signing_in.await
 }
 
 impl HalfWay {
@@ -102,35 +106,42 @@ pub async fn with_code(
     typed: &str,
 ) -> Result<Option<SignedIn>> {
     require_enabled(identity)?;
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
     let lapsed = || Code::ExpiredToken.because("That took too long. Sign in again.");
-    let (account, mut factors) = half_way(&mut tx, browser, now).await?.ok_or_else(lapsed)?;
-    let (person, code) = (account.person.id, normal_code(typed));
+    let now = identity.clock.now();
+    let waiting = tickets::get::<HalfWay>(&mut identity.store.read().await?, browser, now).await?;
+    let person = waiting.ok_or_else(lapsed)?.person;
+    let signing_in = identity.store.transact(Scope::Person(person), async |tx| {
+        let (account, mut factors) = half_way(tx, browser, now)
+            .await?
+            .filter(|(account, _)| account.person.id == person)
+            .ok_or_else(lapsed)?;
+        let code = normal_code(typed);
 
-    // Only someone who has the password can use these up, and a new password starts them afresh.
-    let is_totp = code.bytes().all(|byte| byte.is_ascii_digit());
-    let method = if is_totp { "totp" } else { "recovery_code" };
-    let subject = format!("{method} {person} {}", password_digest(&account));
-    let throttles = [
-        Throttle::new(&subject, 5, 900),
-        Throttle::new(&format!("{subject} today"), 20, 86_400),
-    ];
-    throttle::check_in(&mut tx, &throttles, now).await?;
+        // Only someone who has the password can use these up, and a new password starts them afresh.
+        let is_totp = code.bytes().all(|byte| byte.is_ascii_digit());
+        let method = if is_totp { "totp" } else { "recovery_code" };
+        let subject = format!("{method} {person} {}", password_digest(&account));
+        let throttles = [
+            Throttle::new(&subject, 5, 900),
+            Throttle::new(&format!("{subject} today"), 20, 86_400),
+        ];
+        throttle::check_in(tx, &throttles, now).await?;
 
-    let is_right = if is_totp {
-        totp::spend(identity, person, &mut factors, &code, now)?
-    } else {
-        recovery::spend(identity, person, &mut factors, &code)
-    };
-    let signed_in = if is_right {
-        tx.put_factors(person, &factors);
-        Some(admit(identity, &mut tx, browser, &account, method, now))
-    } else {
-        throttle::count_in(&mut tx, &throttles, now);
-        None
-    };
-    tx.commit().await?;
-    Ok(signed_in)
+        let is_right = if is_totp {
+            totp::spend(identity, person, &mut factors, &code, now)?
+        } else {
+            recovery::spend(identity, person, &mut factors, &code)
+        };
+        let signed_in = if is_right {
+            tx.put_factors(person, &factors);
+            Some(admit(identity, tx, browser, &account, method, now))
+        } else {
+            throttle::count_in(tx, &throttles, now);
+            None
+        };
+        Ok(signed_in)
+    });
+    signing_in.await
 }
 
 /// A code without the spaces, dashes and capitals that people type and apps copy.

@@ -23,9 +23,11 @@ pub async fn park<F: Serialize + DeserializeOwned>(
     path: &str,
     form: F,
 ) -> Result<()> {
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
-    tx.put_ticket(&key(person, path), Some(person), &Parked(form), now);
-    Ok(tx.commit().await?)
+    let (key, now) = (key(person, path), identity.clock.now());
+    Ok(identity
+        .store
+        .write(|tx| tx.put_ticket(&key, Some(person), &Parked(form), now))
+        .await?)
 }
 
 pub async fn find<F: Serialize + DeserializeOwned>(

@@ -13,13 +13,13 @@ use webauthn_rs::prelude::{
 };
 use webauthn_rs::{Webauthn, WebauthnBuilder};
 
-use super::factors::Change;
-use super::local;
 use super::session::{Session, SignedIn};
 use super::throttle::{self, Throttle};
+use super::{factors, local};
 use crate::error::{Code, Error, Result};
 use crate::grant::PersonId;
 use crate::identity::Identity;
+use crate::store::Scope;
 use crate::store::accounts::{self, NamedPasskey};
 use crate::store::tickets::{self, Ticket};
 use crate::{jose, terms};
@@ -77,59 +77,64 @@ pub async fn begin_adding(
         let why = format!("A passkey's name has at most {LONGEST_NAME} characters.");
         return Err(Code::InvalidRequest.because(why));
     }
-    let change = Change::begin(identity, session).await?;
-    let held = &change.factors.passkeys;
-    if held.len() >= MOST_PASSKEYS {
-        let why = format!("You have reached the limit of {MOST_PASSKEYS} passkeys. Remove one.");
-        return Err(Code::InvalidRequest.because(why));
-    }
-    let name = match name.trim() {
-        "" => "Passkey".to_owned(),
-        name => terms::inert(name),
-    };
-    let handle = change.person.to_string().parse().map_err(Error::internal)?;
-    let held = held.iter().map(|held| held.key.cred_id().clone()).collect();
-    let user = &session.person.name;
-    let (mut options, state) = party
-        .start_passkey_registration(handle, user, user, Some(held))
-        .map_err(Error::internal)?;
-    if let Some(selection) = &mut options.public_key.authenticator_selection {
-        (selection.require_resident_key, selection.resident_key) = (true, None);
-    }
-    let (person, adding) = (Some(change.person), Adding { name, state });
-    let mut tx = change.tx;
-    tx.put_ticket(&session.digest, person, &adding, change.now);
-    tx.commit().await?;
-    Ok(options)
+    factors::change(identity, session, async |tx, change| {
+        let held = &change.factors.passkeys;
+        if held.len() >= MOST_PASSKEYS {
+            let why =
+                format!("You have reached the limit of {MOST_PASSKEYS} passkeys. Remove one.");
+            return Err(Code::InvalidRequest.because(why));
+        }
+        let name = match name.trim() {
+            "" => "Passkey".to_owned(),
+            name => terms::inert(name),
+        };
+        let handle = change.person.to_string().parse().map_err(Error::internal)?;
+        let held = held.iter().map(|held| held.key.cred_id().clone()).collect();
+        let user = &session.person.name;
+        let (mut options, state) = party
+            .start_passkey_registration(handle, user, user, Some(held))
+            .map_err(Error::internal)?;
+        if let Some(selection) = &mut options.public_key.authenticator_selection {
+            (selection.require_resident_key, selection.resident_key) = (true, None);
+        }
+        let (person, adding) = (Some(change.person), Adding { name, state });
+        tx.put_ticket(&session.digest, person, &adding, change.now);
+        Ok(options)
+    })
+    .await
 }
 
 /// Takes the browser's answer to [`begin_adding`]. Returns any new recovery codes.
 pub async fn add(identity: &Identity, session: &Session, answer: &str) -> Result<Vec<String>> {
     let party = relying_party(identity)?;
     let answer: RegisterPublicKeyCredential = serde_json::from_str(answer).map_err(refused)?;
-    let mut change = Change::resume(identity, session).await?;
-    let adding = tickets::get(&mut change.tx, &session.digest, change.now).await?;
-    let Adding { name, state } = adding.ok_or_else(lapsed)?;
-    let key = party
-        .finish_passkey_registration(&answer, &state)
-        .map_err(refused)?;
-    change.factors.passkeys.push(NamedPasskey {
-        name,
-        added_at: change.now,
-        key,
-    });
-    change.tx.delete_ticket::<Adding>(&session.digest);
-    change.commit(identity, "passkey_added").await
+    factors::finish_change(identity, session, async |tx, mut change| {
+        let adding = tickets::get(tx, &session.digest, change.now).await?;
+        let Adding { name, state } = adding.ok_or_else(lapsed)?;
+        let key = party
+            .finish_passkey_registration(&answer, &state)
+            .map_err(refused)?;
+        change.factors.passkeys.push(NamedPasskey {
+            name,
+            added_at: change.now,
+            key,
+        });
+        tx.delete_ticket::<Adding>(&session.digest);
+        Ok(change.save(identity, tx, "passkey_added"))
+    })
+    .await
 }
 
 pub async fn remove(identity: &Identity, session: &Session, unwanted: &str) -> Result<()> {
-    let mut change = Change::begin(identity, session).await?;
-    let passkeys = &mut change.factors.passkeys;
-    if let Some(index) = passkeys.iter().position(|held| id(held) == unwanted) {
-        passkeys.remove(index);
-        change.commit(identity, "passkey_removed").await?;
-    }
-    Ok(())
+    factors::change(identity, session, async |tx, mut change| {
+        let passkeys = &mut change.factors.passkeys;
+        if let Some(index) = passkeys.iter().position(|held| id(held) == unwanted) {
+            passkeys.remove(index);
+            change.save(identity, tx, "passkey_removed");
+        }
+        Ok(())
+    })
+    .await
 }
 
 /// A challenge that names no account, so it tells a stranger nothing. `person` is whoever is
@@ -147,12 +152,14 @@ pub async fn challenge(
     let asker = person.map_or(throttle::network(source).to_string(), |id| id.to_string());
     let subject = format!("passkey challenge {asker}");
     let throttles = [Throttle::new(&subject, 120, 60)];
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
-    throttle::check_in(&mut tx, &throttles, now).await?;
-    throttle::count_in(&mut tx, &throttles, now);
-    tx.put_ticket(browser, None, &state, now);
-    tx.commit().await?;
-    Ok(options)
+    let now = identity.clock.now();
+    let counting = identity.store.transact(Scope::named(&subject), async |tx| {
+        throttle::check_in(tx, &throttles, now).await?;
+        throttle::count_in(tx, &throttles, now);
+        tx.put_ticket(browser, None, &state, now);
+        Ok(options.clone())
+    });
+    counting.await
 }
 
 /// Takes the browser's answer to [`challenge`].
@@ -163,25 +170,29 @@ pub async fn sign_in(identity: &Identity, browser: &str, answer: &str) -> Result
     let handle = Uuid::from_slice(handle).map_err(refused)?;
     let person: PersonId = handle.to_string().parse().map_err(refused)?;
 
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
-    let state = tickets::get(&mut tx, browser, now).await?;
-    let state = state.ok_or_else(lapsed)?;
-    let account = accounts::get(&mut tx, person).await?;
-    let mut factors = accounts::factors(&mut tx, person).await?;
-    let mut keys = factors.passkeys.iter_mut().map(|held| &mut held.key);
-    let key = keys.find(|key| key.cred_id()[..] == answer.raw_id[..]);
-    let (key, account) = key
-        .zip(account.filter(|account| !account.person.disabled))
-        .ok_or_else(|| refused("no enabled account has this passkey"))?;
-    let result = party
-        .finish_passkey_authentication(&answer, &allowing(&state, key)?)
-        .map_err(refused)?;
-    key.update_credential(&result);
-    tx.put_factors(person, &factors);
-    tx.delete_ticket::<PasskeyAuthentication>(browser);
-    let signed_in = local::admit(identity, &mut tx, browser, &account, "passkey", now);
-    tx.commit().await?;
-    Ok(signed_in)
+    let now = identity.clock.now();
+    let signing_in = identity.store.transact(Scope::Person(person), async |tx| {
+        // A challenge works once, even if two people answer it together.
+        tx.include(Scope::named(browser)).await?;
+        let state = tickets::get(tx, browser, now).await?;
+        let state = state.ok_or_else(lapsed)?;
+        let account = accounts::get(tx, person).await?;
+        let mut factors = accounts::factors(tx, person).await?;
+        let mut keys = factors.passkeys.iter_mut().map(|held| &mut held.key);
+        let key = keys.find(|key| key.cred_id()[..] == answer.raw_id[..]);
+        let (key, account) = key
+            .zip(account.filter(|account| !account.person.disabled))
+            .ok_or_else(|| refused("no enabled account has this passkey"))?;
+        let result = party
+            .finish_passkey_authentication(&answer, &allowing(&state, key)?)
+            .map_err(refused)?;
+        key.update_credential(&result);
+        tx.put_factors(person, &factors);
+        tx.delete_ticket::<PasskeyAuthentication>(browser);
+        let signed_in = local::admit(identity, tx, browser, &account, "passkey", now);
+        Ok(signed_in)
+    });
+    signing_in.await
 }
 
 /// The challenge was made before anyone was known. This lets `key` answer it, as that is stored now.

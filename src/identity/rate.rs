@@ -16,11 +16,10 @@ use super::throttle::network;
 use crate::config::{Rate, RateLimits};
 use crate::error::{Code, Error, Result};
 use crate::grant::request::Stage;
-use crate::grant::token::Presented;
 use crate::identity::Identity;
+use crate::store::Lookup;
 use crate::store::requests::{self, By};
 use crate::web::Form;
-use crate::web::current::CURRENT;
 
 /// Callers remembered for each limit. One that is forgotten starts afresh.
 const REMEMBERED: usize = 50_000;
@@ -45,32 +44,32 @@ impl Rates {
 
     /// Counts a failure that has already happened, and says whether it is within the limit.
     pub fn takes_failure(&self, source: IpAddr) -> bool {
-        self.failed_authentication.takes(|| Some(network(source)))
+        self.failed_authentication.takes(|| network(source))
     }
 
     pub fn too_many_failures(&self) -> Error {
         self.failed_authentication.refusal()
     }
 
-    /// Counts the current request, which proves nothing about its sender and is about to write a row.
-    pub fn anonymous(&self) -> Result<()> {
-        self.anonymous.require(self.takes_anonymous())
+    /// Counts a request that proves nothing about its sender, and is about to write a row.
+    pub fn anonymous(&self, source: IpAddr) -> Result<()> {
+        self.anonymous.require(self.takes_anonymous(source))
     }
 
-    fn takes_anonymous(&self) -> bool {
-        self.anonymous.takes(|| limited().map(network))
+    fn takes_anonymous(&self, source: IpAddr) -> bool {
+        self.anonymous.takes(|| network(source))
     }
 
-    /// Counts the current request against the client that it has proved to be from.
+    /// Counts a request against the client that it has proved to be from.
     pub fn authenticated(&self, client: &str) -> Result<()> {
         let limit = &self.authenticated;
-        limit.require(limit.takes(|| limited().map(|_| client.to_owned())))
+        limit.require(limit.takes(|| client.to_owned()))
     }
 }
 
 /// Counts a call in a public agent's name. Past the limit, it passes only with a token or a code.
-pub async fn public_agent(identity: &Identity, form: &Form) -> Result<()> {
-    if identity.rates.takes_anonymous() || Box::pin(shows_credential(identity, form)).await? {
+pub async fn public_agent(identity: &Identity, source: IpAddr, form: &Form) -> Result<()> {
+    if identity.rates.takes_anonymous(source) || Box::pin(shows_credential(identity, form)).await? {
         return Ok(());
     }
     let error = identity.rates.anonymous.refusal();
@@ -84,8 +83,12 @@ pub async fn public_agent(identity: &Identity, form: &Form) -> Result<()> {
 /// Whether the form holds something that only a person's decision can have given.
 async fn shows_credential(identity: &Identity, form: &Form) -> Result<bool> {
     if let Some(token) = form.get("refresh_token")?.or(form.get("subject_token")?) {
-        let key = Presented::parse(token).map(|token| token.key);
-        return Ok(identity.store.standing(key).await?.token.is_some());
+        return Ok(identity
+            .store
+            .look_up(Lookup::token(token))
+            .await?
+            .token
+            .is_some());
     }
     let by = match (form.get("code")?, form.get("device_code")?) {
         (Some(code), _) => By::Code(code),
@@ -95,10 +98,6 @@ async fn shows_credential(identity: &Identity, form: &Form) -> Result<bool> {
     let request = requests::find(&mut identity.store.read().await?, by).await?;
     Ok(request
         .is_some_and(|request| !matches!(request.stage, Stage::Waiting | Stage::Faulty { .. })))
-}
-
-fn limited() -> Option<IpAddr> {
-    CURRENT.try_with(|current| current.limited).ok()?
 }
 
 struct Limit<K> {
@@ -123,12 +122,12 @@ impl<K: Eq + Hash + Clone> Limit<K> {
     }
 
     /// Counts one request of `caller`, if there is room for it.
-    fn takes(&self, caller: impl FnOnce() -> Option<K>) -> bool {
-        let Some((quota, caller)) = self.quota.and_then(|quota| Some((quota, caller()?))) else {
+    fn takes(&self, caller: impl FnOnce() -> K) -> bool {
+        let Some(quota) = self.quota else {
             return true;
         };
         let fresh = || Ok::<_, Infallible>(Arc::new(RateLimiter::direct(quota)));
-        let Ok(limiter) = self.callers.get_or_insert_with(&caller, fresh);
+        let Ok(limiter) = self.callers.get_or_insert_with(&caller(), fresh);
         limiter.check().is_ok()
     }
 

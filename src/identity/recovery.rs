@@ -1,6 +1,6 @@
 //! Recovery codes. Each stands in for a lost factor once, and only its keyed digest is stored.
 
-use super::factors::Change;
+use super::factors;
 use super::local::normal_code;
 use super::session::Session;
 use crate::error::{Code, Result};
@@ -15,13 +15,17 @@ const ALPHABET: &[u8] = b"abcdefghjkmnpqrstuvwxyz";
 
 /// Makes new codes, and ends the old ones.
 pub async fn replace(identity: &Identity, session: &Session) -> Result<Vec<String>> {
-    let mut change = Change::begin(identity, session).await?;
-    if !change.factors.any() {
-        return Err(Code::InvalidRequest.because("Add a passkey or an authenticator app first."));
-    }
-    let codes = renew(identity, change.person, &mut change.factors);
-    change.commit(identity, "recovery_codes_replaced").await?;
-    Ok(codes)
+    factors::change(identity, session, async |tx, mut change| {
+        if !change.factors.any() {
+            return Err(
+                Code::InvalidRequest.because("Add a passkey or an authenticator app first.")
+            );
+        }
+        let codes = renew(identity, change.person, &mut change.factors);
+        change.save(identity, tx, "recovery_codes_replaced");
+        Ok(codes)
+    })
+    .await
 }
 
 pub(super) fn renew(identity: &Identity, person: PersonId, factors: &mut Factors) -> Vec<String> {

@@ -89,7 +89,8 @@ pub(super) async fn by_digest(
 }
 
 pub async fn end(identity: &Identity, cookie: &str) -> Result<()> {
-    let mut tx = identity.store.write().await?;
-    tx.delete_session(&secret::digest(cookie));
-    Ok(tx.commit().await?)
+    Ok(identity
+        .store
+        .write(|tx| tx.delete_session(&secret::digest(cookie)))
+        .await?)
 }

@@ -46,7 +46,7 @@ pub async fn check(identity: &Identity, throttles: &[Throttle]) -> Result<()> {
     .await
 }
 
-/// In a transaction, with [`count_in`], the limit is exact under any race.
+/// With [`count_in`], in a scope that all who count these throttles share, the limit is exact under any race.
 pub async fn check_in(db: &mut impl Read, throttles: &[Throttle], now: Timestamp) -> Result<()> {
     for throttle in throttles {
         if let Some((failures, until)) = sessions::failures(db, &throttle.subject, now).await?
@@ -62,9 +62,11 @@ pub async fn check_in(db: &mut impl Read, throttles: &[Throttle], now: Timestamp
 }
 
 pub async fn count_failure(identity: &Identity, throttles: &[Throttle]) -> Result<()> {
-    let mut tx = identity.store.write().await?;
-    count_in(&mut tx, throttles, identity.clock.now());
-    Ok(tx.commit().await?)
+    let now = identity.clock.now();
+    Ok(identity
+        .store
+        .write(|tx| count_in(tx, throttles, now))
+        .await?)
 }
 
 pub fn count_in(tx: &mut Tx, throttles: &[Throttle], now: Timestamp) {

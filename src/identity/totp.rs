@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use totp_rs::Totp;
 
-use super::factors::Change;
+use super::factors;
 use super::local::normal_code;
 use super::session::Session;
 use crate::error::{Code, Error, Result};
@@ -33,15 +33,19 @@ pub struct Enrolment {
 
 /// Makes a secret for this session to confirm.
 pub async fn begin(identity: &Identity, session: &Session) -> Result<()> {
-    let Change {
-        mut tx,
-        person,
-        now,
-        ..
-    } = Change::begin(identity, session).await?;
-    let sealed = identity.vault.seal(&label(person), &secret::bytes::<20>());
-    tx.put_ticket(&session.digest, Some(person), &Unconfirmed(sealed), now);
-    Ok(tx.commit().await?)
+    factors::change(identity, session, async |tx, change| {
+        let sealed = identity
+            .vault
+            .seal(&label(change.person), &secret::bytes::<20>());
+        tx.put_ticket(
+            &session.digest,
+            Some(change.person),
+            &Unconfirmed(sealed),
+            change.now,
+        );
+        Ok(())
+    })
+    .await
 }
 
 /// The secret that this session has yet to confirm.
@@ -71,32 +75,36 @@ pub async fn confirm(
     session: &Session,
     typed: &str,
 ) -> Result<Option<Vec<String>>> {
-    let mut change = Change::resume(identity, session).await?;
-    let secret = unconfirmed(&mut change.tx, session, change.now).await?;
-    change.factors.totp = Some(TotpSecret {
-        secret,
-        used_step: 0,
-    });
     let code = normal_code(typed);
-    if !spend(
-        identity,
-        change.person,
-        &mut change.factors,
-        &code,
-        change.now,
-    )? {
-        return Ok(None);
-    }
-    change.tx.delete_ticket::<Unconfirmed>(&session.digest);
-    change.commit(identity, "totp_added").await.map(Some)
+    factors::finish_change(identity, session, async |tx, mut change| {
+        let secret = unconfirmed(tx, session, change.now).await?;
+        change.factors.totp = Some(TotpSecret {
+            secret,
+            used_step: 0,
+        });
+        if !spend(
+            identity,
+            change.person,
+            &mut change.factors,
+            &code,
+            change.now,
+        )? {
+            return Ok(None);
+        }
+        tx.delete_ticket::<Unconfirmed>(&session.digest);
+        Ok(Some(change.save(identity, tx, "totp_added")))
+    })
+    .await
 }
 
 pub async fn remove(identity: &Identity, session: &Session) -> Result<()> {
-    let mut change = Change::begin(identity, session).await?;
-    if change.factors.totp.take().is_some() {
-        change.commit(identity, "totp_removed").await?;
-    }
-    Ok(())
+    factors::change(identity, session, async |tx, mut change| {
+        if change.factors.totp.take().is_some() {
+            change.save(identity, tx, "totp_removed");
+        }
+        Ok(())
+    })
+    .await
 }
 
 /// Whether `code` is right and later than any accepted before (RFC 6238 §5.2). If so, it is spent.

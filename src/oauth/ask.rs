@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use crate::app::App;
-use crate::authority::consent::{self, REQUEST_LIFE};
 use crate::authority::issue::scopes;
+use crate::authority::request::{self, REQUEST_LIFE};
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Stage};
@@ -13,7 +13,7 @@ use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
 use crate::secret;
 use crate::terms::{Entry, Requested};
-use crate::web::Form;
+use crate::web::{Form, Source};
 
 /// A request that asks for nothing yet.
 pub fn blank(agent: &Agent, flow: Flow, now: Timestamp) -> Request {
@@ -59,7 +59,7 @@ pub fn fill(
     request.amends = amends(form)?;
     if let Some(requested) = details(app, form)? {
         request.entries =
-            consent::validate(&app.authority, policy, &requested, request.created_at)?;
+            request::validate(&app.authority, policy, &requested, request.created_at)?;
         let above = policy
             .ceiling(agent.id())
             .map(|ceiling| ceiling.problems(&request.entries));
@@ -216,6 +216,7 @@ fn free_id(type_name: &str, request: &Request) -> String {
 /// Stores a request. `handle` is the secret by which its agent will refer to it.
 pub async fn open(
     app: &App,
+    source: Source,
     agent: &Agent,
     request: Request,
     handle: Option<&str>,
@@ -228,7 +229,7 @@ pub async fn open(
             .iter()
             .map(|entry| entry.json().get().len())
             .sum();
-        (0..bytes / 2048).try_for_each(|_| app.identity.rates.anonymous())?;
+        (0..bytes / 2048).try_for_each(|_| app.identity.rates.anonymous(source.0))?;
     }
-    consent::open(&app.authority, agent, request, handle, proof).await
+    request::open(&app.authority, agent, request, handle, proof).await
 }

@@ -65,7 +65,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
     }
 
     let redirect = redirect(agent, &form)?;
-    app.identity.rates.anonymous()?;
+    app.identity.rates.anonymous(source.0)?;
     let blank = ask::blank(agent, Flow::Code(redirect), now);
     let opened = async {
         if agent.fapi {
@@ -75,7 +75,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
         }
         check_code_flow(&form)?;
         let request = ask::fill(app, &policy, agent, &form, None, blank.clone())?;
-        ask::open(app, agent, request, None, None).await
+        ask::open(app, source, agent, request, None, None).await
     };
     match opened.await {
         Err(error) if web::status(error.code).is_client_error() => {
@@ -83,7 +83,7 @@ async fn request(app: &App, query: &str, source: Source) -> Result<Request> {
                 error: error.code.name(),
                 description: error.printable(),
             };
-            ask::open(app, agent, Request { stage, ..blank }, None, None).await
+            ask::open(app, source, agent, Request { stage, ..blank }, None, None).await
         }
         result => result,
     }

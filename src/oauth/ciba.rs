@@ -1,5 +1,6 @@
 //! Backchannel requests (CIBA, poll mode). The request goes to the inbox of the person it names.
 
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -7,8 +8,8 @@ use serde_json::json;
 
 use super::{CIBA, ask};
 use crate::app::State;
-use crate::authority::consent::REQUEST_LIFE;
 use crate::authority::people::normal_name;
+use crate::authority::request::REQUEST_LIFE;
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Poll};
@@ -16,15 +17,18 @@ use crate::identity::client;
 use crate::identity::proof::{self, Target};
 use crate::secret;
 use crate::store::people;
-use crate::web::{self, Form};
+use crate::web::{self, Form, Source};
 
 const LONGEST_MESSAGE: usize = 100;
 
-pub async fn handle(app: State, request: Request) -> Result<Response> {
+pub async fn handle(
+    app: State,
+    Extension(source): Extension<Source>,
+    request: Request,
+) -> Result<Response> {
     let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
-    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
-    let agent = client::as_agent(client)?;
+    let (policy, agent) = client::asking_agent(&app.identity, &head, &form, now).await?;
     if agent.is_public() {
         let fix = "only an agent with credentials may write to an inbox; use the device flow";
         return Err(Code::UnauthorizedClient.because(fix));
@@ -78,7 +82,7 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
     request.expires_at = now.plus(life);
 
     let id = secret::text();
-    match ask::open(&app, &agent, request, Some(&id), proof.as_ref()).await {
+    match ask::open(&app, source, &agent, request, Some(&id), proof.as_ref()).await {
         Ok(_) => {
             let answer = json!({"auth_req_id": id, "expires_in": life, "interval": poll.interval});
             Ok(web::json(StatusCode::OK, &answer))

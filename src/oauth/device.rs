@@ -1,5 +1,6 @@
 //! The device authorization endpoint (RFC 8628).
 
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -7,19 +8,22 @@ use serde_json::json;
 
 use super::{DEVICE, ask};
 use crate::app::State;
-use crate::authority::consent::{self, REQUEST_LIFE};
+use crate::authority::request::{self, REQUEST_LIFE};
 use crate::error::Result;
 use crate::grant::request::{Flow, Poll, spaced_user_code};
 use crate::identity::client;
 use crate::identity::proof::{self, Target};
 use crate::secret;
-use crate::web::{self, Form};
+use crate::web::{self, Form, Source};
 
-pub async fn handle(app: State, request: Request) -> Result<Response> {
+pub async fn handle(
+    app: State,
+    Extension(source): Extension<Source>,
+    request: Request,
+) -> Result<Response> {
     let (head, form) = Form::of(&app.config, request).await?;
     let now = app.clock.now();
-    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
-    let agent = client::as_agent(client)?;
+    let (policy, agent) = client::asking_agent(&app.identity, &head, &form, now).await?;
     let proof = proof::verified(
         &app.identity,
         &head.headers,
@@ -32,14 +36,22 @@ pub async fn handle(app: State, request: Request) -> Result<Response> {
     let blank = ask::blank(
         &agent,
         Flow::Device {
-            user_code: consent::new_user_code(),
+            user_code: request::new_user_code(),
             poll,
         },
         now,
     );
     let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
     let device_code = secret::text();
-    let request = ask::open(&app, &agent, request, Some(&device_code), proof.as_ref()).await?;
+    let request = ask::open(
+        &app,
+        source,
+        &agent,
+        request,
+        Some(&device_code),
+        proof.as_ref(),
+    )
+    .await?;
 
     let user_code = spaced_user_code(request.user_code().unwrap_or_default());
     let page = app.config.url("/device");

@@ -5,20 +5,26 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::INTROSPECT;
 use crate::app::{App, State};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
+use crate::grant::claims::Introspection;
 use crate::grant::token::Presented;
 use crate::grant::{Client, Policy};
-use crate::identity::client::{self, Claim};
+use crate::identity::client::{self, Caller, Claim};
 use crate::identity::proof::Target;
-use crate::store::Viewed;
+use crate::store::{Lookup, Snapshot};
 use crate::web::{self, Form, ResourceError};
 
 const SIGNED: &str = "application/token-introspection+jwt";
-const INACTIVE: &[u8] = br#"{"active":false}"#;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer<'a> {
+    Active(Introspection<'a>),
+    Inactive { active: bool },
+}
 
 pub async fn handle(app: State, request: Request) -> Result<Response, ResourceError> {
     let (head, body) = request.into_parts();
@@ -35,38 +41,37 @@ pub async fn handle(app: State, request: Request) -> Result<Response, ResourceEr
         Claim::Id(_) => Err(Code::InvalidClient.because("introspection needs credentials")),
         claim => Ok(claim),
     }?;
-    let key = form
-        .get("token")?
-        .and_then(Presented::parse)
-        .map(|token| token.key);
-    let Viewed {
+    let token = form.get("token")?.and_then(Presented::parse);
+    let lookup = token.map_or(Lookup::Policy, |token| Lookup::Claims((&token).into()));
+    let Snapshot {
         policy,
         token,
-        view,
-    } = app.store.view(key).await?;
+        claims,
+        ..
+    } = app.store.look_up(lookup).await?;
     let now = app.clock.now();
     let caller = client::authenticate(
         &app.identity,
         &policy,
         &claim,
-        headers,
+        Caller::of(&head),
         Target::post(INTROSPECT),
         now,
     )
     .await?;
     form.require("token")?;
 
-    let active = match (&caller, token, view) {
-        (Client::Service(service), Some(token), Some(view)) => {
-            view.introspection(&app.config.issuer, &token, service, now)
+    let active = match (&caller, &token, &claims) {
+        (Client::Service(service), Some(token), Some(claims)) => {
+            claims.introspection(&app.config.issuer, token, service, now)
         }
         _ => None,
     };
-    let answer = active.unwrap_or_else(|| INACTIVE.into());
+    let answer = active.map_or(Answer::Inactive { active: false }, Answer::Active);
     Ok(if is_signed {
         signed(&app, &policy, &caller, &answer, now)?
     } else {
-        web::uncached(StatusCode::OK, "application/json", answer)
+        web::json(StatusCode::OK, &answer)
     })
 }
 
@@ -74,7 +79,7 @@ fn signed(
     app: &App,
     policy: &Policy,
     caller: &Client,
-    answer: &[u8],
+    answer: &Answer,
     now: Timestamp,
 ) -> Result<Response> {
     #[derive(Serialize)]
@@ -82,13 +87,13 @@ fn signed(
         iss: &'a str,
         aud: &'a str,
         iat: i64,
-        token_introspection: &'a RawValue,
+        token_introspection: &'a Answer<'a>,
     }
     let claims = Signed {
         iss: &app.config.issuer,
         aud: caller.id(),
         iat: now.as_second(),
-        token_introspection: serde_json::from_slice(answer).map_err(Error::internal)?,
+        token_introspection: answer,
     };
     Ok(web::uncached(
         StatusCode::OK,

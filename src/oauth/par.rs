@@ -30,8 +30,7 @@ pub async fn handle(
     if let Some(id) = form.get("client_id")? {
         stranger::meet(&app.identity, id, source).await?;
     }
-    let (policy, client) = client::of_form(&app.identity, &head.headers, &form, now).await?;
-    let agent = client::as_agent(client)?;
+    let (policy, agent) = client::asking_agent(&app.identity, &head, &form, now).await?;
     form.require("client_id")?;
     if form.get("request_uri")?.is_some() {
         return Err(Code::InvalidRequest.because("a pushed request cannot hold a `request_uri`"));
@@ -43,7 +42,7 @@ pub async fn handle(
     let blank = ask::blank(&agent, Flow::Code(redirect), now);
     let request = ask::fill(&app, &policy, &agent, &form, proof.as_ref(), blank)?;
     let handle = secret::text();
-    ask::open(&app, &agent, request, Some(&handle), proof.as_ref()).await?;
+    ask::open(&app, source, &agent, request, Some(&handle), proof.as_ref()).await?;
     let pushed =
         json!({"request_uri": format!("{REQUEST_URI}{handle}"), "expires_in": PUSHED_LIFE});
     Ok(web::json(StatusCode::CREATED, &pushed))

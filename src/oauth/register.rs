@@ -7,7 +7,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use crate::app::State;
-use crate::authority::strangers::{self, unwelcome};
+use crate::authority::{Rejection, strangers};
 use crate::error::{Code, Error, Result};
 use crate::grant::policy::{ClientSecret, Credential};
 use crate::identity::stranger::{Metadata, Method};
@@ -22,7 +22,7 @@ pub async fn handle(app: State, source: Extension<Source>, body: Body) -> Result
     let settings = app.config.strangers.as_ref();
     let settings = settings
         .filter(|settings| settings.dynamic_registration)
-        .ok_or_else(|| Code::NotFound.because(unwelcome().description))?;
+        .ok_or_else(|| Code::NotFound.because(Rejection::StrangersUnwelcome.to_string()))?;
     let unreadable = |error: Error| match error.code {
         Code::InvalidRequest => Code::InvalidClientMetadata.because(error.description),
         _ => error,

@@ -8,14 +8,16 @@ use jiff::Timestamp;
 
 use super::{TOKEN, ask, exchange};
 use crate::app::{App, State};
+use crate::authority::Rejection;
 use crate::authority::issue::{self, Asked, Issued};
 use crate::authority::redeem::{self, CodeGrant, Polled};
 use crate::error::{Code, Result};
 use crate::grant::Client;
-use crate::identity::client::{self, Claim};
+use crate::identity::client::{self, Caller, Claim};
 use crate::identity::proof::{self, Target};
 use crate::identity::stranger;
 use crate::jose::dpop::Proof;
+use crate::store::{Lookup, Transaction, tokens};
 use crate::web::{self, Form, Source};
 use crate::wire;
 
@@ -49,15 +51,36 @@ pub async fn handle(
     {
         stranger::renew_keys(&app.identity, id, source).await?;
     }
-    let issued = client::presuming(&app.identity, claim, |policy| async move {
-        let client = client::of_claim(&app.identity, &policy, claim, headers, form, now).await?;
-        grant(app, client, headers, form, now).await
-    });
-    Ok(web::json(StatusCode::OK, &issued.await?))
+    // One read gives the policy to authenticate under, and the token that the grant starts from.
+    let transaction = app.store.begin(lookup(claim, form)).await?;
+    let client = client::of_form(
+        &app.identity,
+        transaction.policy(),
+        claim,
+        Caller::of(&head),
+        form,
+        now,
+    )
+    .await?;
+    let issued = grant(app, transaction, client, headers, form, now).await?;
+    Ok(web::json(StatusCode::OK, &issued))
+}
+
+/// What the request's transaction begins with. A faulty form is refused later, with its cause.
+fn lookup(claim: &Claim, form: &Form) -> Lookup {
+    let first = |name| form.all(name).next();
+    let lookup = match first("grant_type") {
+        Some("refresh_token") => first("refresh_token").map(Lookup::token),
+        Some(wire::TOKEN_EXCHANGE) => first("subject_token").map(Lookup::token),
+        Some("client_credentials") => claim.id().map(|id| tokens::scope_of_client(id).into()),
+        _ => None,
+    };
+    lookup.unwrap_or(Lookup::Policy)
 }
 
 async fn grant(
     app: &App,
+    transaction: Transaction<'_>,
     client: Client,
     headers: &HeaderMap,
     form: &Form,
@@ -76,7 +99,7 @@ async fn grant(
         return Err(Code::InvalidTarget.because("a token is for one service; send one `resource`"));
     }
     if grant_type == "client_credentials" {
-        return client_credentials(app, &client, form, resource, proof, now).await;
+        return client_credentials(app, transaction, &client, form, resource, proof, now).await;
     }
 
     let agent = client::as_agent(client)?;
@@ -86,7 +109,7 @@ async fn grant(
         proof: proof.as_ref(),
         resource,
         scope,
-        details,
+        details: details.as_ref(),
         now,
     };
     // Boxed, so that a request carries the state of its own grant type and not of all.
@@ -105,12 +128,8 @@ async fn grant(
             Box::pin(redeem::code(&app.authority, asked, sent)).await
         }
         "refresh_token" => {
-            Box::pin(redeem::refresh(
-                &app.authority,
-                asked,
-                form.require("refresh_token")?,
-            ))
-            .await
+            form.require("refresh_token")?;
+            Box::pin(redeem::refresh(&app.authority, transaction, asked)).await
         }
         wire::DEVICE_CODE => {
             Box::pin(redeem::poll(
@@ -130,13 +149,14 @@ async fn grant(
             ))
             .await
         }
-        _ => Box::pin(exchange::grant(app, asked, form)).await,
+        _ => Box::pin(exchange::grant(app, transaction, asked, form)).await,
     }
 }
 
 /// A client's token for this server's own APIs. Authority over anything else comes only from a person.
 async fn client_credentials(
     app: &App,
+    transaction: Transaction<'_>,
     client: &Client,
     form: &Form,
     resource: Option<&str>,
@@ -161,11 +181,6 @@ async fn client_credentials(
             Code::InvalidTarget.because("a client-credentials token is for this server only")
         );
     }
-    issue::client_token(
-        &app.authority,
-        client,
-        &proof.ok_or_else(issue::proof_required)?,
-        now,
-    )
-    .await
+    let proof = proof.ok_or(Rejection::ProofMissing)?;
+    issue::client_token(&app.authority, transaction, client, &proof, now).await
 }

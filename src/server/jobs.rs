@@ -39,9 +39,13 @@ pub(super) async fn every<F: Future<Output = Result<()>>>(
     job: &'static str,
     work: impl Fn() -> F,
 ) {
+    // The counter exists from the start, so that an alert sees its first failure. Prometheus keeps
+    // the label `job` for itself.
+    let failures = || metrics::counter!("mandated_job_failures_total", "task" => job);
     loop {
+        failures().increment(0);
         if let Err(error) = work().await {
-            metrics::counter!("mandated_job_failures_total", "job" => job).increment(1);
+            failures().increment(1);
             tracing::warn!(job, %error, "background work failed, and will be tried again");
         }
         tokio::time::sleep(Duration::from_secs(seconds)).await;

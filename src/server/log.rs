@@ -52,7 +52,7 @@ where
         mut writer: Writer<'_>,
         event: &Event<'_>,
     ) -> std::fmt::Result {
-        let Ok(id) = CURRENT.try_with(|current| current.id.clone().into_header()) else {
+        let Ok(id) = CURRENT.try_with(|id| id.clone().into_header()) else {
             return self.0.format_event(context, writer, event);
         };
         let (id, mut line) = (id.to_str().unwrap_or_default(), String::new());

@@ -72,11 +72,6 @@ impl Route {
     pub fn name(self) -> &'static str {
         NAMES[self as usize]
     }
-
-    /// No limit ever blocks a withdrawal or an outcome.
-    pub fn may_be_limited(self) -> bool {
-        !matches!(self, Self::Revoke | Self::Withdraw | Self::Outcome)
-    }
 }
 
 /// The series of one route. Those of errors exist from the start, and the others once they are used.

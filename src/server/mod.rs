@@ -73,6 +73,6 @@ fn router(app: Arc<App>) -> axum::Router {
 }
 
 async fn ready(app: State) -> Result<&'static str> {
-    app.store.policy().await?;
+    app.store.check_health().await?;
     Ok("ok\n")
 }

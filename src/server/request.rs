@@ -1,5 +1,4 @@
-//! What happens around every request: its source, its id, its metrics, a 500 if it panics, and a
-//! 503 if its answer rests on a write that was lost.
+//! What happens around every request: its source, its id, its metrics, and a 500 if it panics.
 //!
 //! This is one plain future and not a stack of layers, because introspection passes through it.
 
@@ -27,9 +26,8 @@ use super::metrics::{self, Route};
 use crate::config::Http;
 use crate::error::Error;
 use crate::pages;
-use crate::store::Store;
 use crate::web::Source;
-use crate::web::current::{CURRENT, Current, REQUEST_ID, RequestId};
+use crate::web::current::{CURRENT, REQUEST_ID, RequestId};
 
 pub(super) async fn answer(
     peer: Arc<Peer>,
@@ -53,22 +51,17 @@ pub(super) async fn answer(
         Role::Metrics => Route::Metrics,
     };
     let id = RequestId::of(request.headers());
-    let current = Current {
-        id: id.clone(),
-        limited: route.may_be_limited().then_some(source),
-    };
     request.extensions_mut().insert(Source(source));
 
     let handling = site.router.clone().call(request);
-    let mut handling = pin!(CURRENT.scope(current, handling));
+    let mut handling = pin!(CURRENT.scope(id.clone(), handling));
     let handled = poll_fn(|cx| {
         catch_unwind(AssertUnwindSafe(|| handling.as_mut().poll(cx).map(Some)))
             .unwrap_or(Poll::Ready(None))
     });
-    let (handled, durable) = Store::vouch_for(handled).await;
+    let handled = handled.await;
     let instead = |replaced: Option<Response>, error: &dyn Fn() -> Error| {
-        let (id, limited) = (id.clone(), None);
-        let error = CURRENT.sync_scope(Current { id, limited }, error);
+        let error = CURRENT.sync_scope(id.clone(), error);
         let mut response = match route {
             Route::Page | Route::Authorize => pages::error(&site.app, error),
             _ => error.into_response(),
@@ -81,12 +74,9 @@ pub(super) async fn answer(
         }
         response
     };
-    let mut response = match (handled, durable) {
-        (None, _) => instead(None, &|| Error::internal("its handler panicked")),
-        (Some(Ok(response)), Err(cause)) if !response.status().is_server_error() => {
-            instead(Some(response), &|| cause.clone().into())
-        }
-        (Some(Ok(response)), _) => response,
+    let mut response = match handled {
+        Some(Ok(response)) => response,
+        None => instead(None, &|| Error::internal("its handler panicked")),
     };
     if is_failed_authentication(&response) && !site.app.identity.rates.takes_failure(source) {
         response = instead(Some(response), &|| {

@@ -15,7 +15,7 @@ use crate::config::Webhook;
 use crate::error::{Error, Result};
 use crate::grant::{Event, EventKind};
 use crate::store::events::{self, Message};
-use crate::store::people;
+use crate::store::{Scope, people};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Seconds that a node has to deliver a message before another may try.
@@ -42,37 +42,39 @@ async fn deliver_due(app: &App, webhook: &Webhook, http: &reqwest::Client) -> Re
         .await?
         .is_empty()
     {
-        let (mut tx, now) = (app.store.write().await?, app.clock.now());
-        let messages = events::due(&mut tx, now, AT_ONCE).await?;
-        for message in &messages {
-            tx.postpone(message.event.id, message.tries, now.plus(LEASE));
-        }
-        tx.commit().await?;
-
-        let results = join_all(
-            messages
-                .iter()
-                .map(|message| send(app, webhook, http, &message.event)),
-        )
-        .await;
-        let (mut tx, now) = (app.store.write().await?, app.clock.now());
-        for (Message { event, tries }, result) in messages.into_iter().zip(results) {
-            let delay = usize::try_from(tries)
-                .ok()
-                .and_then(|tries| RETRIES.get(tries));
-            match (result, delay) {
-                (Ok(()), _) => tx.dequeue(event.id),
-                (Err(error), Some(delay)) => {
-                    tracing::warn!(id = %event.id, %error, retry_in = delay, "a webhook was not delivered");
-                    tx.postpone(event.id, tries + 1, now.plus(*delay));
+        let now = app.clock.now();
+        let leasing = app
+            .store
+            .transact(Scope::named("outbox"), async |tx| -> Result<_> {
+                let messages = events::due(tx, now, AT_ONCE).await?;
+                for message in &messages {
+                    tx.postpone(message.id, message.tries, now.plus(LEASE));
                 }
-                (Err(error), None) => {
-                    tracing::error!(id = %event.id, %error, "gave up on a webhook");
-                    tx.dequeue(event.id);
+                Ok(messages)
+            });
+        let messages = leasing.await?;
+        let sending: Vec<_> = messages
+            .iter()
+            .map(|message| send(app, webhook, http, message))
+            .collect();
+        let (results, now) = (join_all(sending).await, app.clock.now());
+        let noting = app.store.write(|tx| {
+            for (Message { id, tries, .. }, result) in messages.into_iter().zip(results) {
+                let delay = usize::try_from(tries).ok().and_then(|tries| RETRIES.get(tries));
+                match (result, delay) {
+                    (Ok(()), _) => tx.dequeue(id),
+                    (Err(error), Some(delay)) => {
+                        tracing::warn!(%id, %error, retry_in = delay, "a webhook was not delivered");
+                        tx.postpone(id, tries + 1, now.plus(*delay));
+                    }
+                    (Err(error), None) => {
+                        tracing::error!(%id, %error, "gave up on a webhook");
+                        tx.dequeue(id);
+                    }
                 }
             }
-        }
-        tx.commit().await?;
+        });
+        noting.await?;
     }
     Ok(())
 }
@@ -81,8 +83,9 @@ async fn send(
     app: &App,
     webhook: &Webhook,
     http: &reqwest::Client,
-    event: &Event,
+    message: &Message,
 ) -> anyhow::Result<()> {
+    let event = message.event.as_ref().map_err(Clone::clone)?;
     let (body, id, timestamp) = (
         payload(app, event).await?,
         event.id,

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::accounts::Factors;
 use super::db::{Arg, Row, args};
+use super::grants::is_open;
 use super::{Read, Result, Tx};
 use crate::clock;
 use crate::grant::{DelegationId, Event, GrantId, PersonId};
@@ -104,7 +105,7 @@ pub async fn roots(
         ($of_person:literal) => {
             concat!(
                 "SELECT g.root_id FROM grants g JOIN delegations d ON d.id = g.root_id
-                 WHERE g.id < $1 AND ($2 = 1 OR (d.withdrawn IS NULL AND d.live_until > $3))
+                 WHERE g.id < $1 AND ($2 = 1 OR ", is_open!("$3"), ")
                  AND ($4 = '' OR EXISTS (
                      SELECT 1 FROM delegations b WHERE b.path >= g.root_id AND b.path < g.root_id || '0'
                      AND replace(b.actors, $4, '') <> b.actors

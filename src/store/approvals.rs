@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::bulk::Insert;
+use super::commit::{Merge, Table};
 use super::db::{Arg, args, records};
-use super::delegations::range;
 use super::{Read, Result, Tx};
-use crate::grant::{Approval, ApprovalId, Path, PersonId};
+use crate::grant::{Approval, ApprovalId, PersonId};
 use crate::wire::ApprovalState;
 
-static APPROVALS: Insert = Insert {
-    into: "approvals (id, path, binding, inbox, expires_at, record)",
-    tail: "ON CONFLICT (id) DO UPDATE SET inbox = excluded.inbox, expires_at = excluded.expires_at,
-           record = excluded.record",
+static APPROVALS: Table = Table {
+    name: "approvals",
+    columns: "id, path, binding, inbox, expires_at, record",
+    on_conflict:
+        "ON CONFLICT (id) DO UPDATE SET inbox = excluded.inbox, expires_at = excluded.expires_at,
+                  record = excluded.record",
+    merge: Merge::Replace,
 };
 
 pub async fn get(db: &mut impl Read, id: ApprovalId) -> Result<Option<Approval>> {
@@ -29,12 +31,6 @@ pub async fn get(db: &mut impl Read, id: ApprovalId) -> Result<Option<Approval>>
 pub async fn latest(db: &mut impl Read, binding: &str) -> Result<Option<Approval>> {
     let sql = "SELECT record FROM approvals WHERE binding = $1 ORDER BY id DESC LIMIT 1";
     Ok(records(db.fetch(sql, args![binding]).await?)?.pop())
-}
-
-/// Oldest first.
-pub async fn in_branch(db: &mut impl Read, top: &Path) -> Result<Vec<Approval>> {
-    let sql = "SELECT record FROM approvals WHERE path >= $1 AND path < $2 ORDER BY id";
-    records(db.fetch(sql, range(top)).await?)
 }
 
 /// Those that a person has not answered, oldest first.

@@ -1,69 +1,36 @@
 //! Attempts, and the refusals that stand beside them on a receipt.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use super::bulk::Insert;
-use super::db::{Arg, Conn, Row, args, records};
-use super::delegations::range;
+use super::commit::{Merge, Table};
+use super::db::{Arg, args, records};
 use super::{Read, Result, Tx};
 use crate::clock::Seconds;
 use crate::grant::attempt::SILENCE;
-use crate::grant::{Attempt, AttemptId, Path, PersonId};
-use crate::wire::{AttemptState, RefusalRecord};
+use crate::grant::{Attempt, AttemptId, Path, PersonId, Refusals};
+use crate::wire::AttemptState;
 
-static ATTEMPTS: Insert = Insert {
-    into: "attempts (id, path, slot, owed_by, unknown_from, state, record)",
-    tail: "ON CONFLICT (id) DO UPDATE SET owed_by = excluded.owed_by,
-           unknown_from = excluded.unknown_from, state = excluded.state, record = excluded.record",
+static ATTEMPTS: Table = Table {
+    name: "attempts",
+    columns: "id, path, idempotency_digest, owed_by, unknown_from, state, record",
+    on_conflict: "ON CONFLICT (id) DO UPDATE SET owed_by = excluded.owed_by,
+                  unknown_from = excluded.unknown_from, state = excluded.state, record = excluded.record",
+    merge: Merge::Replace,
 };
 
-static NEW_ATTEMPTS: Insert = Insert::of_new_rows(ATTEMPTS.into);
-
-pub(super) const BY_ID: &str = "SELECT record FROM attempts WHERE id IN LIST($1)";
-pub(super) const BY_SLOT: &str = "SELECT record FROM attempts WHERE slot IN LIST($1)";
-
-pub(super) async fn load(
-    conn: &mut Conn,
-    slots: &[String],
-    ids: &[AttemptId],
-) -> Result<Vec<Attempt>> {
-    let mut rows = Vec::new();
-    if !slots.is_empty() {
-        rows.extend(conn.fetch(BY_SLOT, vec![Arg::list(slots)]).await?);
-    }
-    if !ids.is_empty() {
-        rows.extend(conn.fetch(BY_ID, vec![Arg::list(ids)]).await?);
-    }
-    records(rows)
-}
+static REFUSALS: Table = Table {
+    name: "refusals",
+    columns: "id, path, times, first_at, record",
+    on_conflict: "ON CONFLICT (id) DO UPDATE SET times = refusals.times + excluded.times,
+                  record = excluded.record",
+    merge: Merge::Count,
+};
 
 pub async fn get(db: &mut impl Read, id: AttemptId) -> Result<Option<Attempt>> {
-    Ok(records(db.fetch(BY_ID, vec![Arg::list([id])]).await?)?.pop())
-}
-
-/// Rows that are fetched and not yet parsed. A large branch is parsed off the async threads.
-pub struct Attempts(Vec<Row>);
-
-impl Attempts {
-    /// Oldest first.
-    pub fn parse(self) -> Result<Vec<Attempt>> {
-        let attempts = self.0.into_iter().map(|row| row.json(0));
-        let mut attempts: Vec<Attempt> = attempts.collect::<Result<_>>()?;
-        attempts.sort_by_cached_key(|attempt| attempt.id);
-        Ok(attempts)
-    }
-}
-
-pub async fn in_branch(db: &mut impl Read, top: &Path) -> Result<Attempts> {
-    let sql = "SELECT record FROM attempts WHERE path >= $1 AND path < $2";
-    db.fetch(sql, range(top)).await.map(Attempts)
-}
-
-/// The effects of a branch that happened or still may.
-pub async fn standing_in_branch(db: &mut impl Read, top: &Path) -> Result<Attempts> {
-    let sql = "SELECT record FROM attempts
-               WHERE path >= $1 AND path < $2 AND state NOT IN ('recorded', 'failed')";
-    db.fetch(sql, range(top)).await.map(Attempts)
+    let sql = "SELECT record FROM attempts WHERE id = $1";
+    Ok(records(db.fetch(sql, vec![Arg::text(id)]).await?)?.pop())
 }
 
 /// A page of unsettled attempts, oldest first.
@@ -95,14 +62,20 @@ pub async fn owed(db: &mut impl Read, page: Owed<'_>, now: Timestamp) -> Result<
     )
 }
 
-/// Attempts that are stored as pending and read as unknown.
-pub async fn overdue(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<AttemptId>> {
-    let sql = "SELECT id FROM attempts WHERE state = 'pending' AND unknown_from <= $1 LIMIT $2";
-    db.fetch(sql, args![now, limit])
-        .await?
-        .iter()
-        .map(|row| row.parsed(0))
-        .collect()
+/// Attempts after the id `after` that are stored as pending and read as unknown, in order of id.
+pub async fn overdue(
+    db: &mut impl Read,
+    after: Option<AttemptId>,
+    now: Timestamp,
+    limit: u32,
+) -> Result<Vec<AttemptId>> {
+    // With `|| ''`, neither engine walks all attempts by id in place of the few that are pending.
+    let sql =
+        "SELECT id FROM attempts WHERE state = 'pending' AND unknown_from <= $1 AND id || '' > $2
+               ORDER BY id || '' LIMIT $3";
+    let after = after.map(|id| id.to_string()).unwrap_or_default();
+    let rows = db.fetch(sql, args![now, after, limit]).await?;
+    rows.iter().map(|row| row.parsed(0)).collect()
 }
 
 /// A person's attempts that read as unknown, in any grant, oldest first.
@@ -143,34 +116,9 @@ pub async fn history(
     )
 }
 
-/// Oldest first.
-pub async fn refusals(db: &mut impl Read, top: &Path) -> Result<Vec<RefusalRecord>> {
-    let sql = "SELECT record, times, first_at FROM refusals
-               WHERE path >= $1 AND path < $2 ORDER BY first_at, id";
-    let refusal = |row: &Row| {
-        Ok(RefusalRecord {
-            count: row.int(1)?.unsigned_abs(),
-            first_at: row.time(2)?,
-            ..row.json(0)?
-        })
-    };
-    db.fetch(sql, range(top))
-        .await?
-        .iter()
-        .map(refusal)
-        .collect()
-}
-
 impl Tx {
-    pub fn insert_attempt(&mut self, attempt: Attempt) {
-        self.put_attempt(&NEW_ATTEMPTS, attempt);
-    }
-
-    pub fn update_attempt(&mut self, attempt: Attempt) {
-        self.put_attempt(&ATTEMPTS, attempt);
-    }
-
-    fn put_attempt(&mut self, table: &'static Insert, attempt: Attempt) {
+    /// Inserts or replaces an attempt of a grant that the transaction has read.
+    pub fn put_attempt(&mut self, attempt: Attempt) {
         let record = &attempt.record;
         let (state, unknown_from) = match record.state {
             AttemptState::Recorded => ("recorded", None),
@@ -182,23 +130,28 @@ impl Tx {
         let row = args![
             Arg::text(attempt.id),
             Arg::text(&attempt.path),
-            Arg::maybe(attempt.slot.as_ref()),
+            Arg::maybe(attempt.idempotency_digest.as_ref()),
             Arg::maybe(attempt.is_unsettled().then_some(&record.service)),
             unknown_from,
             state,
             Arg::json(&attempt),
         ];
-        self.put(table, row);
-        self.staged.attempts.push(attempt);
+        self.put(&ATTEMPTS, row);
+        self.changes.attempts.push(Arc::new(attempt));
     }
 
-    /// Stores a refusal, or counts it with an earlier one that has the same `id`.
-    pub fn count_refusal(&mut self, id: String, path: &Path, refusal: &RefusalRecord) {
-        let sql = "INSERT INTO refusals (id, path, times, first_at, record) VALUES ($1, $2, 1, $3, $4)
-                   ON CONFLICT (id) DO UPDATE SET times = refusals.times + 1, record = excluded.record";
-        self.execute(
-            sql,
-            args![id, Arg::text(path), refusal.first_at, Arg::json(refusal)],
+    /// Stores `refusals`, or adds them to the earlier ones of the same kind.
+    pub fn count_refusals(&mut self, path: &Path, refusals: &Refusals) {
+        let (id, times) = (refusals.kind(), refusals.count.cast_signed());
+        self.put(
+            &REFUSALS,
+            args![
+                id,
+                Arg::text(path),
+                times,
+                refusals.first_at,
+                Arg::json(refusals)
+            ],
         );
     }
 }

@@ -1,256 +1,241 @@
-//! A bounded copy of tokens, delegations and grants, which the log of changes keeps true.
+//! A bounded copy of grants, delegations, tokens and claims, each tied to a revision of its grant.
 //!
-//! The reader and the writer each own one, and use it in strict turns: catch up with the log, load
-//! what is missing, answer. A row that is loaded is at least as new as the revision caught up to,
-//! and any later change is in the log, so the next turn drops it. Absence is never cached.
+//! Nothing is ever removed to keep the cache true. The reader uses a copy only once the database has
+//! confirmed its revision, so a copy that is out of date costs a reload and never a wrong answer.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use quick_cache::unsync;
+use jiff::Timestamp;
+use quick_cache::{Equivalent, Weighter, unsync};
 
-use super::changes::{self, Dated, Generations, Stale};
-use super::db::{Conn, Row, corrupt};
-use super::proofs::Spent;
-use super::{Result, delegations, grants, registry, tokens};
+use super::scope::{Claim, Revision, Scope, ScopeState};
+use super::snapshot::Changes;
+use crate::grant::claims::ServiceClaims;
 use crate::grant::policy::PersonalCeilings;
 use crate::grant::{Chain, DelegationId, Grant, GrantId, Link, Policy, Token, TokenKey};
-use crate::terms::Catalog;
-
-pub type GrantWithCeilings = (Arc<Grant>, Arc<PersonalCeilings>);
 
 pub struct Cache {
-    /// Every change up to this revision is accounted for.
-    pub revision: Option<i64>,
-    pub policy: Arc<Policy>,
-    catalog: Arc<Catalog>,
-    /// Only the writer fills this.
-    pub spent: Spent,
-    pub generations: Generations,
-    /// How often the whole policy has been read, and how often only a stranger's part of it.
-    pub policy_changes: u64,
-    pub stranger_changes: u64,
-    pub tokens: unsync::Cache<TokenKey, Arc<Token>>,
-    pub links: unsync::Cache<DelegationId, Dated<Link>, LinkSize>,
-    pub grants: unsync::Cache<GrantId, Dated<GrantWithCeilings>>,
+    grants: unsync::Cache<GrantId, CachedGrant>,
+    tokens: unsync::Cache<TokenKey, Tagged<Arc<Token>>>,
+    links: unsync::Cache<DelegationId, Tagged<Link>, Bytes>,
+    /// By delegation and audience. Their tag is the very revision that they were made from.
+    claims: unsync::Cache<(DelegationId, String), Tagged<Arc<ServiceClaims>>, Bytes>,
 }
 
 #[derive(Clone)]
-pub struct LinkSize;
-
-impl quick_cache::Weighter<DelegationId, Dated<Link>> for LinkSize {
-    /// Roughly the bytes that a parsed delegation takes.
-    fn weight(&self, _: &DelegationId, link: &Dated<Link>) -> u64 {
-        let json: usize = link
-            .value
-            .node
-            .entries
-            .iter()
-            .map(|entry| entry.json().get().len())
-            .sum();
-        1024 + 4 * json as u64
-    }
+pub struct CachedGrant {
+    pub state: ScopeState,
+    /// The store's count of changes when it last had this revision. Until that count moves, there
+    /// is no need to ask again.
+    pub confirmed_at: i64,
+    /// The revision that was loaded. This node's own commits have since been applied in place, so
+    /// tokens and links that carry this tag are as `state` has them.
+    loaded: Revision,
+    grant: Arc<Grant>,
+    ceilings: Arc<PersonalCeilings>,
 }
 
-/// Rows that the cache lacked. They are held apart until used, so that eviction cannot take them.
-#[derive(Default)]
-pub struct Loaded {
-    tokens: HashMap<TokenKey, Arc<Token>>,
-    links: HashMap<DelegationId, Link>,
-    grants: HashMap<GrantId, GrantWithCeilings>,
+struct Tagged<T> {
+    tag: Revision,
+    value: T,
 }
 
 impl Cache {
-    pub fn new(catalog: Arc<Catalog>, bytes: u64) -> Self {
+    pub fn new(bytes: u64) -> Self {
         let items =
             |share: u64, each: u64| usize::try_from(bytes / share / each).unwrap_or(usize::MAX);
         Self {
-            revision: None,
-            policy: Arc::default(),
-            catalog,
-            spent: Spent::default(),
-            generations: Generations::new(items(64, 8)),
-            policy_changes: 0,
-            stranger_changes: 0,
-            tokens: unsync::Cache::new(items(6, 320)),
-            links: unsync::Cache::with_weighter(bytes / 4 * 3, LinkSize),
-            grants: unsync::Cache::new(items(16, 384)),
+            grants: unsync::Cache::new(items(5, 320)),
+            tokens: unsync::Cache::new(items(10, 320)),
+            links: unsync::Cache::with_weighter(bytes / 5, Bytes),
+            claims: unsync::Cache::with_weighter(bytes / 2, Bytes),
         }
     }
 
-    /// Drops whatever changed up to the revision in `state`, a row of revision and horizon.
-    pub async fn catch_up(&mut self, conn: &mut Conn, state: &[Row]) -> Result<i64> {
-        let state = state
-            .first()
-            .ok_or_else(|| corrupt("the table `state` is empty"))?;
-        let (revision, horizon) = (state.int(0)?, state.int(1)?);
-        let stale = match self.revision {
-            Some(seen) if seen == revision => return Ok(revision),
-            Some(seen) if (horizon..revision).contains(&seen) => changes::after(conn, seen).await?,
-            _ => vec![Stale::Everything],
-        };
-        self.forget(conn, &stale).await?;
-        self.revision = Some(revision);
-        Ok(revision)
+    pub fn grant(&self, id: GrantId) -> Option<&CachedGrant> {
+        self.grants.get(&id)
     }
 
-    pub async fn forget(&mut self, conn: &mut Conn, stale: &[Stale]) -> Result<()> {
-        let (mut policy_changed, mut strangers) = (false, Vec::new());
-        for stale in stale {
-            match stale {
-                Stale::Token(key) => drop(self.tokens.remove(key)),
-                Stale::Grant(id) => self.generations.advance(*id),
-                Stale::Stranger(id) => strangers.push(id.as_str()),
-                Stale::Policy => policy_changed = true,
-                Stale::Everything => {
-                    self.tokens.clear();
-                    self.links.clear();
-                    self.grants.clear();
-                    policy_changed = true;
-                }
-            }
-        }
-        if policy_changed {
-            self.policy_changes += 1;
-            self.policy = Arc::new(registry::load(conn, &self.catalog, &self.policy).await?);
-        } else if !strangers.is_empty() {
-            self.stranger_changes += 1;
-            self.policy = Arc::new(super::strangers::reload(conn, &self.policy, &strangers).await?);
-        }
-        Ok(())
-    }
-
-    /// Loads what is missing of `keys`, of their chains and of the chains of `leaves`.
-    pub async fn load(
+    /// A token, and whether it is as the cached `grant` has it. An older copy still tells which
+    /// delegation to load.
+    pub fn token(
         &self,
-        conn: &mut Conn,
-        keys: &[TokenKey],
-        mut leaves: Vec<DelegationId>,
-    ) -> Result<Loaded> {
-        let mut loaded = Loaded::default();
-        self.load_tokens(conn, &mut loaded, keys.iter().copied())
-            .await?;
-        leaves.extend(
-            keys.iter()
-                .filter_map(|key| self.token(&loaded, key)?.delegation),
-        );
-        self.load_chains(conn, &mut loaded, &leaves).await?;
-        Ok(loaded)
+        key: &TokenKey,
+        grant: Option<&CachedGrant>,
+    ) -> Option<(&Arc<Token>, bool)> {
+        let token = self.tokens.get(key)?;
+        Some((
+            &token.value,
+            grant.is_some_and(|grant| grant.loaded == token.tag),
+        ))
     }
 
-    pub async fn load_tokens(
-        &self,
-        conn: &mut Conn,
-        loaded: &mut Loaded,
-        keys: impl Iterator<Item = TokenKey>,
-    ) -> Result<()> {
-        let wanted = missing(keys, |key| self.tokens.contains_key(key));
-        loaded.tokens = tokens::load(conn, &wanted).await?;
-        Ok(())
+    pub fn grant_of(&self, id: DelegationId) -> Option<GrantId> {
+        Some(self.links.get(&id)?.value.node.grant)
     }
 
-    /// At most three queries, however many there are.
-    pub async fn load_chains(
-        &self,
-        conn: &mut Conn,
-        loaded: &mut Loaded,
-        leaves: &[DelegationId],
-    ) -> Result<()> {
-        let wanted = missing(leaves.iter().copied(), |id| self.link(loaded, id).is_some());
-        loaded.links = delegations::load(conn, &self.policy, &wanted).await?;
-        let (mut above, mut grants) = (Vec::new(), Vec::new());
-        for leaf in leaves.iter().filter_map(|id| self.link(loaded, id)) {
-            above.extend_from_slice(leaf.node.path.ids());
-            grants.push(leaf.node.grant);
-        }
-        let wanted = missing(above, |id| self.link(loaded, id).is_some());
-        loaded
+    pub fn link(&self, id: DelegationId, grant: &CachedGrant) -> Option<&Link> {
+        let link = self
             .links
-            .extend(delegations::load(conn, &self.policy, &wanted).await?);
-        let wanted = missing(grants, |id| self.grant(loaded, id).is_some());
-        loaded.grants = grants::load(conn, &self.catalog, &wanted).await?;
-        Ok(())
-    }
-
-    pub fn keep(&mut self, loaded: Loaded) {
-        for (key, token) in loaded.tokens {
-            self.tokens.insert(key, token);
-        }
-        for (id, link) in loaded.links {
-            self.links
-                .insert(id, self.generations.date(link.node.grant, link));
-        }
-        for (id, grant) in loaded.grants {
-            self.grants.insert(id, self.generations.date(id, grant));
-        }
-    }
-
-    /// Where it is full, keeps only one loading in eight, and what replaces an older copy. What is
-    /// asked for often still gets in soon, and what is asked for once does not pay to push
-    /// something else out.
-    pub fn keep_some(&mut self, mut loaded: Loaded) {
-        let is_full = |weight: u64, capacity: u64| weight >= capacity / 16 * 15;
-        if !rand::random_ratio(1, 8) {
-            if is_full(self.tokens.weight(), self.tokens.capacity()) {
-                loaded.tokens.clear();
-            }
-            if is_full(self.links.weight(), self.links.capacity()) {
-                loaded.links.retain(|id, _| self.links.contains_key(id));
-                loaded.grants.retain(|id, _| self.grants.contains_key(id));
-            }
-        }
-        self.keep(loaded);
-    }
-
-    pub fn token<'a>(&'a self, loaded: &'a Loaded, key: &TokenKey) -> Option<&'a Arc<Token>> {
-        self.tokens.get(key).or_else(|| loaded.tokens.get(key))
+            .get(&id)
+            .filter(|link| link.tag == grant.loaded)?;
+        Some(&link.value)
     }
 
     /// `None` unless all of the chain is at hand.
-    pub fn chain(&self, loaded: &Loaded, id: &DelegationId) -> Option<Chain> {
-        let leaf = &self.link(loaded, id)?.node;
-        let (grant, ceilings) = self.grant(loaded, &leaf.grant)?.clone();
-        let links = leaf
-            .path
-            .ids()
-            .iter()
-            .map(|id| self.link(loaded, id).cloned());
+    pub fn chain(&self, leaf: DelegationId, grant: &CachedGrant) -> Option<Chain> {
+        let ids = self.link(leaf, grant)?.node.path.ids();
         Some(Chain {
-            grant,
-            ceilings,
-            links: links.collect::<Option<_>>()?,
+            links: ids
+                .iter()
+                .map(|id| self.link(*id, grant).cloned())
+                .collect::<Option<_>>()?,
+            grant: grant.grant.clone(),
+            ceilings: grant.ceilings.clone(),
         })
     }
 
-    fn link<'a>(&'a self, loaded: &'a Loaded, id: &DelegationId) -> Option<&'a Link> {
-        (self.generations.current(self.links.get(id))).or_else(|| loaded.links.get(id))
+    /// The same, if the cache has the grant in `state`.
+    pub fn chain_at(&self, leaf: DelegationId, state: ScopeState) -> Option<Chain> {
+        self.chain(
+            leaf,
+            self.grant(self.grant_of(leaf)?)
+                .filter(|grant| grant.state == state)?,
+        )
     }
 
-    fn grant<'a>(&'a self, loaded: &'a Loaded, id: &GrantId) -> Option<&'a GrantWithCeilings> {
-        (self.generations.current(self.grants.get(id))).or_else(|| loaded.grants.get(id))
+    pub fn claims(
+        &self,
+        token: &Token,
+        revision: Revision,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Option<&Arc<ServiceClaims>> {
+        let claims = self
+            .claims
+            .get(&At(token.delegation?, token.audience.as_ref()?))?;
+        (claims.tag == revision && claims.value.hold(policy, now)).then_some(&claims.value)
+    }
+
+    /// Notes that `grant` had `revision` when the store's count of changes was `changes`.
+    pub fn confirm(&mut self, grant: GrantId, revision: Revision, changes: i64) {
+        if let Some(mut cached) = self.grants.get_mut(&grant)
+            && cached.state.revision == revision
+        {
+            cached.confirmed_at = changes;
+        }
+    }
+
+    /// Keeps a chain that was read at `state`, when the store's count of changes was `changes`.
+    pub fn keep_chain(&mut self, chain: &Chain, state: ScopeState, changes: i64) {
+        let same = self
+            .grant(chain.grant.id)
+            .filter(|cached| cached.state == state);
+        // A new tag, since links of an earlier load may have moved on from this same revision.
+        let tag = same.map_or_else(Revision::generate, |cached| cached.loaded);
+        let (grant, ceilings) = (chain.grant.clone(), chain.ceilings.clone());
+        let cached = CachedGrant {
+            state,
+            confirmed_at: changes,
+            loaded: tag,
+            grant,
+            ceilings,
+        };
+        self.grants.insert(chain.grant.id, cached);
+        for link in &chain.links {
+            self.links.insert(
+                link.node.id(),
+                Tagged {
+                    tag,
+                    value: link.clone(),
+                },
+            );
+        }
+    }
+
+    /// Keeps a token that was read at `state`, if that is the state of its cached grant.
+    pub fn keep_token(&mut self, key: TokenKey, token: &Arc<Token>, state: ScopeState) {
+        if let Scope::Grant(id) = state.scope
+            && let Some(grant) = self.grant(id).filter(|grant| grant.state == state)
+        {
+            self.tokens.insert(
+                key,
+                Tagged {
+                    tag: grant.loaded,
+                    value: token.clone(),
+                },
+            );
+        }
+    }
+
+    pub fn keep_claims(&mut self, token: &Token, revision: Revision, claims: Arc<ServiceClaims>) {
+        if let Some(key) = token.delegation.zip(token.audience.clone()) {
+            self.claims.insert(
+                key,
+                Tagged {
+                    tag: revision,
+                    value: claims,
+                },
+            );
+        }
+    }
+
+    /// Follows a commit of this node's that changed one grant, and whose `changes` tell all of that.
+    pub fn advance(&mut self, claim: &Claim, changes: &Changes) {
+        let Scope::Grant(id) = claim.next.scope else {
+            return;
+        };
+        let Some(mut cached) = self.grants.get_mut(&id) else {
+            return;
+        };
+        if Some(cached.state.revision) != claim.expected {
+            return;
+        }
+        cached.state = claim.next;
+        if let Some(grant) = changes.grants.last() {
+            cached.grant = grant.clone();
+        }
+        for node in &changes.delegations {
+            if let Some(mut link) = self.links.get_mut(&node.id()) {
+                link.value.node = node.clone();
+            }
+        }
+        for (id, ledger) in &changes.ledgers {
+            if let Some(mut link) = self.links.get_mut(id) {
+                link.value.ledger = ledger.clone();
+            }
+        }
+        for (key, _) in &changes.tokens {
+            self.tokens.remove(key);
+        }
     }
 }
 
-fn missing<K: Ord>(keys: impl IntoIterator<Item = K>, has: impl Fn(&K) -> bool) -> Vec<K> {
-    let mut keys: Vec<_> = keys.into_iter().filter(|key| !has(key)).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    keys
+/// A key of the claims that borrows its audience.
+#[derive(Hash)]
+struct At<'a>(DelegationId, &'a str);
+
+impl Equivalent<(DelegationId, String)> for At<'_> {
+    fn equivalent(&self, (delegation, audience): &(DelegationId, String)) -> bool {
+        self.0 == *delegation && self.1 == audience
+    }
 }
 
-pub async fn uncached_chains(
-    conn: &mut Conn,
-    policy: &Arc<Policy>,
-    catalog: &Arc<Catalog>,
-    leaves: &[DelegationId],
-) -> Result<Vec<Chain>> {
-    let empty = Cache {
-        policy: policy.clone(),
-        ..Cache::new(catalog.clone(), 0)
-    };
-    let loaded = empty.load(conn, &[], leaves.to_vec()).await?;
-    Ok(leaves
-        .iter()
-        .filter_map(|id| empty.chain(&loaded, id))
-        .collect())
+/// Weighs an item by roughly the memory that it takes.
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<DelegationId, Tagged<Link>> for Bytes {
+    fn weight(&self, _: &DelegationId, link: &Tagged<Link>) -> u64 {
+        let entries = link.value.node.entries.iter();
+        1024 + 4 * entries
+            .map(|entry| entry.json().get().len() as u64)
+            .sum::<u64>()
+    }
+}
+
+impl Weighter<(DelegationId, String), Tagged<Arc<ServiceClaims>>> for Bytes {
+    fn weight(&self, _: &(DelegationId, String), claims: &Tagged<Arc<ServiceClaims>>) -> u64 {
+        512 + claims.value.size() as u64
+    }
 }

@@ -4,12 +4,10 @@
 use jiff::Timestamp;
 
 use super::db::args;
-use super::{Read, Result, Store};
+use super::{Read, Result, Scope, Store};
 use crate::clock::Seconds;
 
 const CHUNK: i64 = 1000;
-/// How many revisions of the change log are kept. A cache that is further behind starts afresh.
-const LOG_LENGTH: i64 = 4096;
 
 /// A table whose rows go `grace` seconds after the time in one of their columns.
 struct Expiring {
@@ -54,7 +52,8 @@ macro_rules! expiring {
 /// poller can still be told that it expired.
 const EXPIRING: &[Expiring] = &[
     expiring!("tokens", "id", "expires_at", 30),
-    expiring!("proofs", "revision", "expires_at", 60),
+    expiring!("proofs", "digest", "expires_at", 60),
+    expiring!("proof_log", "revision", "expires_at", 60),
     expiring!("delegations", "id", "forget_at", 60),
     expiring!("requests", "id", "expires_at", 600),
     expiring!("sessions", "digest", "expires_at", 0),
@@ -64,35 +63,24 @@ const EXPIRING: &[Expiring] = &[
 
 impl Store {
     pub async fn clean_up(&self, now: Timestamp) -> Result<()> {
+        let mut db = self.read().await?;
         for table in EXPIRING {
             let before = now.plus(-table.grace);
-            while !self
-                .read()
-                .await?
-                .fetch(table.any, args![before])
-                .await?
-                .is_empty()
-            {
-                let mut tx = self.write().await?;
-                tx.execute(table.delete, args![before, CHUNK]);
-                tx.commit().await?;
+            while !db.fetch(table.any, args![before]).await?.is_empty() {
+                self.write(|tx| {
+                    tx.execute(table.delete, args![before, CHUNK]);
+                    tx.take_clean_up_turn();
+                })
+                .await?;
             }
         }
-        self.trim_log().await
+        Ok(())
     }
+}
 
-    async fn trim_log(&self) -> Result<()> {
-        let cut = "SELECT revision FROM changes ORDER BY revision DESC LIMIT 1 OFFSET $1";
-        let rows = self.read().await?.fetch(cut, args![LOG_LENGTH]).await?;
-        let Some(horizon) = rows.first().map(|row| row.int(0)).transpose()? else {
-            return Ok(());
-        };
-        let mut tx = self.write().await?;
-        tx.execute(
-            "UPDATE state SET horizon = $1 WHERE id = 1 AND horizon < $1",
-            args![horizon],
-        );
-        tx.execute("DELETE FROM changes WHERE revision <= $1", args![horizon]);
-        tx.commit().await
+impl super::Tx {
+    /// Keeps two nodes from deleting the same rows at once, each waiting for those that the other has.
+    pub(super) fn take_clean_up_turn(&mut self) {
+        self.touch(Scope::named("clean-up"));
     }
 }

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sqlx::pool::PoolConnection;
@@ -15,13 +16,14 @@ use sqlx::{
     Sqlite, SqlitePool,
 };
 
+use super::connect::CONNECTIONS;
 use super::{Result, StoreError};
 use crate::clock;
 
 /// How long to wait for a lock, a connection or a first sign of life before answering 503.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long any one statement may run.
-const STATEMENT_LIMIT: Duration = Duration::from_secs(30);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Builds the arguments of a statement.
 macro_rules! args {
@@ -29,23 +31,14 @@ macro_rules! args {
 }
 pub(super) use args;
 
-/// A query for [`Conn::fetch_packed`], whose rows come back as the lines of one text. Each row that
-/// the driver hands over costs a thread switch, which is more than finding it did. The columns are
-/// ids and JSON, which hold no tab or line break.
-macro_rules! packed {
-    ([$($column:literal),+], $rest:expr) => {
-        concat!("SELECT string_agg(concat_ws('\t'", $(", coalesce(", $column, ", '')",)+ "), '\n') ", $rest)
-    };
-}
-pub(super) use packed;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(untagged)]
 pub enum Arg {
     Int(Option<i64>),
     Text(Option<String>),
-    /// For `IN LIST($1)`, and so always the first argument.
+    /// For `IN LIST($N)`.
     List(Vec<String>),
-    /// A whole column of a bulk insert. PostgreSQL only.
+    /// One column of many rows, for PostgreSQL's `unnest`.
     Ints(Vec<Option<i64>>),
     Texts(Vec<Option<String>>),
 }
@@ -64,10 +57,14 @@ impl Arg {
     }
 
     pub fn json(record: &impl Serialize) -> Self {
-        let mut json = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut json, record).expect("records are plain data");
-        Self::Text(Some(String::from_utf8(json).expect("JSON is UTF-8")))
+        Self::Text(Some(json(record)))
     }
+}
+
+fn json(record: &impl Serialize) -> String {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, record).expect("records are plain data");
+    String::from_utf8(json).expect("JSON is UTF-8")
 }
 
 impl From<String> for Arg {
@@ -90,6 +87,12 @@ impl From<&str> for Arg {
 impl From<i64> for Arg {
     fn from(number: i64) -> Self {
         Self::Int(Some(number))
+    }
+}
+
+impl From<Option<i64>> for Arg {
+    fn from(number: Option<i64>) -> Self {
+        Self::Int(number)
     }
 }
 
@@ -124,25 +127,15 @@ macro_rules! either {
 pub enum Row {
     Sqlite(SqliteRow),
     Postgres(PgRow),
-    /// One line of a `packed!` query.
-    Packed(String),
 }
 
 impl Row {
     pub fn maybe_int(&self, column: usize) -> Result<Option<i64>> {
-        Ok(match self {
-            Self::Sqlite(row) => row.try_get(column)?,
-            Self::Postgres(row) => row.try_get(column)?,
-            Self::Packed(_) => self.maybe_parsed(column)?,
-        })
+        either!(self, Self, row => row.try_get(column)).map_err(corrupt)
     }
 
     pub fn maybe_text(&self, column: usize) -> Result<Option<&str>> {
-        Ok(match self {
-            Self::Sqlite(row) => row.try_get_unchecked(column)?,
-            Self::Postgres(row) => row.try_get_unchecked(column)?,
-            Self::Packed(line) => line.split('\t').nth(column).filter(|text| !text.is_empty()),
-        })
+        either!(self, Self, row => row.try_get_unchecked(column)).map_err(corrupt)
     }
 
     pub fn int(&self, column: usize) -> Result<i64> {
@@ -203,6 +196,10 @@ pub enum Pool {
 }
 
 impl Pool {
+    pub fn is_sqlite(&self) -> bool {
+        matches!(self, Self::Sqlite(_))
+    }
+
     pub async fn acquire(&self) -> Result<Conn> {
         let engine = match self {
             Self::Sqlite(pool) => Engine::Sqlite(pool.acquire().await?),
@@ -215,31 +212,65 @@ impl Pool {
         })
     }
 
-    /// A connection for the reader or the writer to keep. It is closed, not pooled, when dropped.
+    /// A connection for the reader or the writer to keep. It is closed, not pooled, when dropped,
+    /// which rolls back whatever it had begun.
     pub async fn dedicate(&self) -> Result<Conn> {
-        let mut conn = self.acquire().await?;
+        let mut conn = within(LOCK_TIMEOUT, self.acquire()).await?;
         either!(&mut conn.engine, Engine, conn => conn.close_on_drop());
         // These two run the same few lookups by key without end. Planning each anew costs more
         // than running it, and a plan made while a table was small must not become a scan.
-        let postgres = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off";
-        conn.script("PRAGMA cache_size = -8192", postgres).await?;
+        let settings = if self.is_sqlite() {
+            "PRAGMA cache_size = -8192"
+        } else {
+            "SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
+                    set_config('enable_mergejoin', 'off', false),
+                    set_config('enable_hashjoin', 'off', false),
+                    set_config('enable_bitmapscan', 'off', false),
+                    set_config('enable_seqscan', 'off', false)"
+        };
+        conn.fetch(settings, Vec::new()).await?;
         Ok(conn)
+    }
+
+    /// Runs a query on any connection, and keeps what `read` makes of each row.
+    ///
+    /// A restart of the database breaks every idle connection. Testing each before use would double
+    /// the round trips, so a query that finds one broken moves on to the next.
+    pub async fn query<T: Send>(
+        &self,
+        sql: impl SqlSafeStr,
+        args: Vec<Arg>,
+        read: impl Fn(Row) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let sql = sql.into_sql_str();
+        for _ in 1..CONNECTIONS {
+            match self
+                .acquire()
+                .await?
+                .fetch_with(sql.clone(), args.clone(), &read)
+                .await
+            {
+                Err(error) if error.is_disconnection() => {}
+                result => return result,
+            }
+        }
+        self.acquire().await?.fetch_with(sql, args, &read).await
     }
 
     pub async fn close(&self) {
         either!(self, Self, pool => pool.close().await);
     }
 
-    /// Waits for a statement, but past `PATIENCE` only while the server shows signs of life: a slow
+    /// Waits for a statement, but past `LOCK_TIMEOUT` only while the server shows signs of life: a slow
     /// statement and a host that has vanished look the same on the statement's own connection.
     async fn await_statement<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(work);
-        if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
+        if let Ok(done) = tokio::time::timeout(LOCK_TIMEOUT, &mut work).await {
             return done;
         }
         tokio::select! {
             biased;
-            done = within(STATEMENT_LIMIT - PATIENCE, work) => done,
+            done = within(STATEMENT_TIMEOUT - LOCK_TIMEOUT, work) => done,
             () = Box::pin(self.silence()) => Err(StoreError::Timeout),
         }
     }
@@ -250,10 +281,10 @@ impl Pool {
             return std::future::pending().await;
         };
         let probe = async || pool.connect_options().connect().await?.close().await;
-        while let Ok(answer) = tokio::time::timeout(PATIENCE, probe()).await
+        while let Ok(answer) = tokio::time::timeout(LOCK_TIMEOUT, probe()).await
             && !matches!(answer, Err(sqlx::Error::Io(_)))
         {
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(LOCK_TIMEOUT).await;
         }
     }
 }
@@ -266,65 +297,60 @@ enum Engine {
 pub struct Conn {
     engine: Engine,
     pool: Pool,
-    /// False inside a transaction. Dropping the connection then closes it, which rolls back.
+    /// False while a statement runs. A connection that is dropped then is closed, not pooled.
     reusable: bool,
 }
 
 impl Conn {
     pub(super) fn is_sqlite(&self) -> bool {
-        matches!(self.engine, Engine::Sqlite(_))
+        self.pool.is_sqlite()
     }
 
-    /// Runs a statement and returns its rows. `$N` and `IN LIST($1)` work on both engines.
+    /// Runs a statement and returns its rows. `$N` and `IN LIST($N)` work on both engines.
     pub(super) async fn fetch(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<Row>> {
-        let mut sql = sql.into_sql_str();
-        if sql.as_str().contains("IN LIST($1)") {
-            let list = if self.is_sqlite() {
-                "IN (SELECT value FROM json_each($1))"
-            } else {
-                "= ANY($1)"
-            };
-            sql = AssertSqlSafe(sql.as_str().replace("IN LIST($1)", list)).into_sql_str();
-        }
-        let pool = self.pool.clone();
-        pool.await_statement(Box::pin(self.run(sql, args))).await
+        self.fetch_with(sql.into_sql_str(), args, &Ok).await
     }
 
-    /// The rows of a `packed!` query over `IN LIST($1)`, in no order.
-    pub(super) async fn fetch_packed(
+    async fn fetch_with<T: Send>(
         &mut self,
-        sql: &'static str,
-        keys: &[impl Display],
-    ) -> Result<Vec<Row>> {
-        let mut rows = Vec::with_capacity(keys.len());
-        for keys in keys.chunks(256) {
-            for all in self.fetch(sql, vec![Arg::list(keys)]).await? {
-                let lines = all.maybe_text(0)?.into_iter().flat_map(str::lines);
-                rows.extend(lines.map(|line| Row::Packed(line.to_owned())));
-            }
+        mut sql: SqlStr,
+        args: Vec<Arg>,
+        read: &(impl Fn(Row) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
+        if sql.as_str().contains("IN LIST(") {
+            sql = AssertSqlSafe(expand_lists(sql.as_str(), self.is_sqlite())).into_sql_str();
         }
+        self.reusable = false;
+        let running = Box::pin(self.engine.run(sql, args, read));
+        let rows = self.pool.await_statement(running).await?;
+        self.reusable = true;
         Ok(rows)
     }
+}
 
-    async fn run(&mut self, sql: SqlStr, args: Vec<Arg>) -> Result<Vec<Row>> {
-        Ok(match &mut self.engine {
-            Engine::Sqlite(conn) => {
+impl Engine {
+    async fn run<T: Send>(
+        &mut self,
+        sql: SqlStr,
+        args: Vec<Arg>,
+        read: &(impl Fn(Row) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        match self {
+            Self::Sqlite(conn) => {
                 let query = args
                     .into_iter()
                     .fold(sqlx::query(sql), |query, arg| match arg {
                         Arg::Int(number) => query.bind(number),
                         Arg::Text(text) => query.bind(text),
-                        Arg::List(list) => query.bind(serde_json::Value::from(list).to_string()),
-                        Arg::Ints(_) | Arg::Texts(_) => unreachable!("SQLite inserts row by row"),
+                        Arg::List(_) | Arg::Ints(_) | Arg::Texts(_) => query.bind(json(&arg)),
                     });
-                query
-                    .fetch_all(&mut **conn)
-                    .await?
-                    .into_iter()
-                    .map(Row::Sqlite)
-                    .collect()
+                let mut stream = query.fetch(&mut **conn);
+                while let Some(row) = stream.try_next().await? {
+                    rows.push(read(Row::Sqlite(row))?);
+                }
             }
-            Engine::Postgres(conn) => {
+            Self::Postgres(conn) => {
                 let query = args
                     .into_iter()
                     .fold(sqlx::query(sql), |query, arg| match arg {
@@ -334,75 +360,13 @@ impl Conn {
                         Arg::Ints(column) => query.bind(column),
                         Arg::Texts(column) => query.bind(column),
                     });
-                query
-                    .fetch_all(&mut **conn)
-                    .await?
-                    .into_iter()
-                    .map(Row::Postgres)
-                    .collect()
+                let mut stream = query.fetch(&mut **conn);
+                while let Some(row) = stream.try_next().await? {
+                    rows.push(read(Row::Postgres(row))?);
+                }
             }
-        })
-    }
-
-    /// Runs statements that differ by engine and take no arguments, in one round trip.
-    async fn script(&mut self, sqlite: &'static str, postgres: &'static str) -> Result<Vec<Row>> {
-        let Engine::Postgres(conn) = &mut self.engine else {
-            return self.fetch(sqlite, Vec::new()).await;
-        };
-        let rows = async { Ok(sqlx::raw_sql(postgres).fetch_all(&mut **conn).await?) };
-        Ok(self
-            .pool
-            .await_statement(rows)
-            .await?
-            .into_iter()
-            .map(Row::Postgres)
-            .collect())
-    }
-
-    /// Takes the one write lock, and returns the revision before this transaction and the horizon.
-    pub(super) async fn begin_write(&mut self) -> Result<Vec<Row>> {
-        macro_rules! next_revision {
-            ($begin:literal) => {
-                concat!($begin, "; UPDATE state SET revision = revision + 1 WHERE id = 1 RETURNING revision - 1, horizon")
-            };
         }
-        self.reusable = false;
-        self.script(
-            next_revision!("BEGIN IMMEDIATE"),
-            next_revision!("BEGIN ISOLATION LEVEL READ COMMITTED"),
-        )
-        .await
-    }
-
-    pub(super) async fn begin_read(&mut self) -> Result<()> {
-        self.reusable = false;
-        self.script("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            .await
-            .map(drop)
-    }
-
-    pub(super) async fn commit(&mut self) -> Result<()> {
-        self.end("COMMIT").await
-    }
-
-    /// Commits, in one call with a `script` for SQLite whose placeholders are all `?`.
-    pub(super) async fn commit_after(&mut self, script: String, args: Vec<Arg>) -> Result<()> {
-        if script.is_empty() {
-            return self.commit().await;
-        }
-        self.fetch(AssertSqlSafe(script + "COMMIT"), args).await?;
-        self.reusable = true;
-        Ok(())
-    }
-
-    pub(super) async fn roll_back(&mut self) -> Result<()> {
-        self.end("ROLLBACK").await
-    }
-
-    async fn end(&mut self, sql: &'static str) -> Result<()> {
-        self.script(sql, sql).await?;
-        self.reusable = true;
-        Ok(())
+        Ok(rows)
     }
 }
 
@@ -412,6 +376,47 @@ impl Drop for Conn {
             either!(&mut self.engine, Engine, conn => conn.close_on_drop());
         }
     }
+}
+
+/// Replaces each `IN LIST($N)` with the engine's own test for a list in one argument.
+pub fn expand_lists(sql: &str, for_sqlite: bool) -> String {
+    let mut parts = sql.split("IN LIST(");
+    let mut expanded = parts.next().unwrap_or_default().to_owned();
+    for (list, rest) in parts.filter_map(|part| part.split_once(')')) {
+        expanded += &if for_sqlite {
+            format!("IN (SELECT value FROM json_each({list})){rest}")
+        } else {
+            format!("= ANY({list}){rest}")
+        };
+    }
+    expanded
+}
+
+/// Adds `rows`, of which there is at least one, to `args`. Returns a query that gives them back.
+pub fn relation(rows: Vec<Vec<Arg>>, args: &mut Vec<Arg>, for_sqlite: bool) -> String {
+    let first = args.len() + 1;
+    if for_sqlite {
+        let columns: Vec<_> = (0..rows[0].len())
+            .map(|n| format!("value ->> {n}"))
+            .collect();
+        args.push(Arg::json(&rows));
+        return format!("SELECT {} FROM json_each(${first})", columns.join(", "));
+    }
+    args.extend(rows[0].iter().map(|value| match value {
+        Arg::Int(_) => Arg::Ints(Vec::with_capacity(rows.len())),
+        _ => Arg::Texts(Vec::with_capacity(rows.len())),
+    }));
+    for row in rows {
+        for pair in args[first - 1..].iter_mut().zip(row) {
+            match pair {
+                (Arg::Ints(column), Arg::Int(value)) => column.push(value),
+                (Arg::Texts(column), Arg::Text(value)) => column.push(value),
+                _ => unreachable!("one function makes all the rows of a relation"),
+            }
+        }
+    }
+    let columns: Vec<_> = (first..=args.len()).map(|n| format!("${n}")).collect();
+    format!("SELECT * FROM unnest({})", columns.join(", "))
 }
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -2,51 +2,53 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::bulk::Insert;
-use super::changes::Stale;
-use super::db::{Arg, Conn, Row, args, corrupt, packed};
-use super::tx::Replacement;
-use super::{Read, Result, Tx};
-use crate::clock::Seconds;
+use super::commit::{Merge, Table};
+use super::db::{Arg, Row, args, corrupt};
+use super::scope::{Revision, Scope};
+use super::{Read, Result, Store, Tx};
 use crate::grant::{
-    Delegation, DelegationId, GrantId, Link, Origin, Path, PersonId, Policy, TokenKey,
+    Delegation, DelegationId, Grant, GrantId, Link, Origin, Path, PersonId, Policy, TokenKey,
 };
 use crate::jose::Thumbprint;
 use crate::terms::Entry;
 use crate::wire::Withdrawn;
 
-static DELEGATIONS: Insert = Insert {
-    into: "delegations (id, path, actors, source, live_until, forget_at, withdrawn, record)",
-    tail: "ON CONFLICT (id) DO UPDATE SET live_until = excluded.live_until,
-           forget_at = excluded.forget_at, record = excluded.record",
+static DELEGATIONS: Table = Table {
+    name: "delegations",
+    columns: "id, path, actors, source, live_until, forget_at, record",
+    on_conflict: "ON CONFLICT (id) DO UPDATE SET live_until = excluded.live_until,
+                  forget_at = excluded.forget_at, record = excluded.record",
+    merge: Merge::Replace,
 };
 
-static NEW_DELEGATIONS: Insert = Insert::of_new_rows(DELEGATIONS.into);
-
-static LEDGERS: Insert = Insert {
-    into: "ledgers (delegation_id, record)",
-    tail: "ON CONFLICT (delegation_id) DO UPDATE SET record = excluded.record",
+static LEDGERS: Table = Table {
+    name: "ledgers",
+    columns: "delegation_id, record",
+    on_conflict: "ON CONFLICT (delegation_id) DO UPDATE SET record = excluded.record",
+    merge: Merge::Replace,
 };
 
-/// A withdrawal also marks what expired this many seconds ago, for nodes whose clocks are behind.
-pub(super) const SKEW: i64 = 60;
+/// How many delegations one query of a sweep looks at.
+const SWEEP_PAGE: u32 = 2000;
+/// How many delegations are read whole at a time. Each may hold `limits.details_bytes`.
+const CHILDREN_PAGE: usize = 256;
 
-pub(super) const MARK: &str = "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1)";
-
-macro_rules! select_links {
-    ($rest:literal) => {
+/// What [`parse`] reads, from the second column on, and where from. `$before` joins another table.
+macro_rules! link_columns {
+    ($before:literal) => {
         concat!(
-            "SELECT d.path, d.actors, d.source, d.withdrawn, l.record, d.record
-             FROM delegations d LEFT JOIN ledgers l ON l.delegation_id = d.id ",
-            $rest
+            "d.id, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT), d.path, d.actors, d.source,
+             d.withdrawn, l.record, d.record FROM ",
+            $before,
+            " delegations d LEFT JOIN ledgers l ON l.delegation_id = d.id"
         )
     };
 }
+pub(super) use link_columns;
 
 /// An entry with the digest of the type that it was made under.
 #[derive(Serialize, Deserialize)]
@@ -87,7 +89,8 @@ struct Record<'a> {
     entries: Vec<StoredEntry<'a>>,
 }
 
-fn link(row: &Row, policy: &Policy) -> Result<Link> {
+/// Reads a row of [`link_columns`].
+pub(super) fn parse(row: &Row, policy: &Policy) -> Result<Link> {
     let Record {
         grant,
         origin,
@@ -96,27 +99,27 @@ fn link(row: &Row, policy: &Policy) -> Result<Link> {
         lapses_at,
         kept,
         entries,
-    } = row.json(5)?;
+    } = row.json(9)?;
     let node = Delegation {
         grant,
-        path: row.parsed(0)?,
+        path: row.parsed(4)?,
         actors: row
-            .text(1)?
+            .text(5)?
             .split_ascii_whitespace()
             .map(str::to_owned)
             .collect(),
         origin,
-        source: row.maybe_parsed(2)?,
+        source: row.maybe_parsed(6)?,
         key,
         entries: thaw(entries, policy)?,
         created_at,
         lapses_at,
         kept,
-        withdrawn: row.maybe_json(3)?,
+        withdrawn: row.maybe_json(7)?,
     };
     Ok(Link {
         node: Arc::new(node),
-        ledger: row.maybe_json(4)?.unwrap_or_default(),
+        ledger: row.maybe_json(8)?.unwrap_or_default(),
     })
 }
 
@@ -125,206 +128,266 @@ pub(super) fn range(top: &Path) -> Vec<Arg> {
     args![top.to_string(), format!("{top}0")]
 }
 
-pub(super) async fn load(
-    conn: &mut Conn,
-    policy: &Policy,
-    ids: &[DelegationId],
-) -> Result<HashMap<DelegationId, Link>> {
-    let sql = packed!(
-        [
-            "d.path",
-            "d.actors",
-            "d.source",
-            "d.withdrawn",
-            "l.record",
-            "d.record"
-        ],
-        "FROM delegations d LEFT JOIN ledgers l ON l.delegation_id = d.id WHERE d.id IN LIST($1)"
-    );
-    let rows = conn.fetch_packed(sql, ids).await?;
-    rows.iter()
-        .map(|row| link(row, policy).map(|link| (link.node.id(), link)))
-        .collect()
+/// A delegation to withdraw, known by its place alone, so that even an unreadable one can be.
+#[derive(Debug, Clone, Copy)]
+pub struct Target {
+    pub grant: GrantId,
+    pub delegation: DelegationId,
 }
 
-/// Rows that are fetched and not yet parsed. A large branch is parsed off the async threads.
-pub struct Links(Vec<Row>);
-
-impl Links {
-    pub fn parse(self, policy: &Policy) -> Result<Vec<Link>> {
-        self.0.into_iter().map(|row| link(&row, policy)).collect()
+impl From<&Delegation> for Target {
+    fn from(node: &Delegation) -> Self {
+        Self {
+            grant: node.grant,
+            delegation: node.id(),
+        }
     }
 }
 
-/// The descendants of `top`, sorted by path.
-pub async fn below(db: &mut impl Read, top: &Path) -> Result<Links> {
-    let sql = select_links!("WHERE d.path > $1 AND d.path < $2 ORDER BY d.path");
-    db.fetch(sql, range(top)).await.map(Links)
+/// Reads the columns `grant, delegation`.
+pub(super) fn target(row: &Row) -> Result<Target> {
+    Ok(Target {
+        grant: row.parsed(0)?,
+        delegation: row.parsed(1)?,
+    })
 }
 
-/// The children of `parent` that are not withdrawn.
-pub async fn children(db: &mut impl Read, parent: &Path) -> Result<Vec<Link>> {
-    let sql = select_links!(
-        "WHERE d.path > $1 AND d.path < $2 AND length(d.path) = length($1) + 37 AND d.withdrawn IS NULL"
-    );
-    Links(db.fetch(sql, range(parent)).await?).parse(db.policy())
-}
-
-/// How many descendants of `top` are live, and how many there are in all.
-pub async fn count_below(db: &mut impl Read, top: &Path, now: Timestamp) -> Result<(u64, u64)> {
-    let sql = "SELECT COUNT(*) FILTER (WHERE withdrawn IS NULL AND live_until > $3), COUNT(*)
-               FROM delegations WHERE path > $1 AND path < $2";
-    let rows = db.fetch(sql, [range(top), args![now]].concat()).await?;
-    let row = rows.first().ok_or_else(|| corrupt("a count is missing"))?;
-    Ok((row.int(0)?.unsigned_abs(), row.int(1)?.unsigned_abs()))
-}
-
-/// `top` and its descendants, sorted by path.
-pub async fn ids_in_branch(db: &mut impl Read, top: &Path) -> Result<Vec<DelegationId>> {
-    let sql = "SELECT path FROM delegations WHERE path >= $1 AND path < $2 ORDER BY path";
-    let rows = db.fetch(sql, range(top)).await?;
-    rows.iter()
-        .map(|row| Ok(row.parsed::<Path>(0)?.last()))
+/// The roots of a person's grants that are not withdrawn. Expired ones are among them, here and
+/// wherever we withdraw, since the clock may be wrong.
+pub async fn roots_of(db: &mut impl Read, person: PersonId) -> Result<Vec<Target>> {
+    let sql = "SELECT g.id, d.id FROM grants g JOIN delegations d ON d.id = g.root_id
+               WHERE g.person_id = $1 AND d.withdrawn IS NULL";
+    db.fetch(sql, vec![Arg::text(person)])
+        .await?
+        .iter()
+        .map(target)
         .collect()
 }
 
-/// Where a delegation is in its tree, without its entries.
-pub struct Outline {
-    pub path: Path,
-    pub source: Option<TokenKey>,
-    /// The agents from the root down, as in [`Delegation::actors`].
-    pub actors: Vec<String>,
-    /// It is not withdrawn, and some node may still think it live.
-    pub standing: bool,
+/// The delegations that were exchanged from one access token.
+pub struct Exchanged {
+    /// Those that are not withdrawn.
+    pub targets: Vec<Target>,
+    /// The agent that the token was issued to, if anything was exchanged from it.
+    pub holder: Option<String>,
 }
 
-fn outlines(rows: &[Row], now: Timestamp) -> Result<Vec<Outline>> {
-    let outline = |row: &Row| {
-        Ok(Outline {
-            path: row.parsed(0)?,
-            source: row.maybe_parsed(1)?,
-            actors: row
+/// How many delegations a grant has below its root.
+#[derive(Debug, Clone, Copy)]
+pub struct TreeSize {
+    /// Those that are neither withdrawn nor expired.
+    pub live: u64,
+    pub stored: u64,
+}
+
+/// Sizes that were counted lately, by grant, with the revision and the second that each holds for.
+/// An agent that keeps asking a full grant for room then costs one count a second.
+pub(super) type RecentSizes = quick_cache::sync::Cache<GrantId, (Revision, Timestamp, TreeSize)>;
+
+impl Store {
+    /// What was exchanged from the token `source` of `grant`, even after the token's row has gone.
+    pub async fn exchanged_from(&self, grant: GrantId, source: TokenKey) -> Result<Exchanged> {
+        let sql = "SELECT d.id, d.withdrawn, p.actors FROM delegations d
+                   JOIN delegations p ON p.id = substr(d.path, length(d.path) - 72, 36) WHERE d.source = $1";
+        let read = |row: Row| {
+            let holder = row
                 .text(2)?
                 .split_ascii_whitespace()
-                .map(str::to_owned)
+                .last()
+                .map(str::to_owned);
+            Ok((row.parsed(0)?, row.maybe_text(1)?.is_some(), holder))
+        };
+        let mut children = self
+            .query_tree(grant, sql, vec![Arg::text(source)], read)
+            .await?;
+        let standing = children.iter().filter(|(_, is_withdrawn, _)| !is_withdrawn);
+        Ok(Exchanged {
+            targets: standing
+                .map(|&(delegation, ..)| Target { grant, delegation })
                 .collect(),
-            standing: row.maybe_text(3)?.is_none() && row.time(4)?.plus(SKEW) > now,
+            holder: children.pop().and_then(|(.., holder)| holder),
         })
-    };
-    rows.iter().map(outline).collect()
-}
+    }
 
-/// `top` and its descendants, sorted by path.
-pub async fn outline(db: &mut impl Read, top: &Path, now: Timestamp) -> Result<Vec<Outline>> {
-    let sql = "SELECT path, source, actors, withdrawn, live_until FROM delegations
-               WHERE path >= $1 AND path < $2 ORDER BY path";
-    outlines(&db.fetch(sql, range(top)).await?, now)
+    /// Looks at the next delegations in order of id, and finds those not yet withdrawn at which one of
+    /// `agents` got its work. With `None`, it finds every root. Also returns where to go on, if anywhere.
+    pub async fn sweep(
+        &self,
+        agents: Option<&[String]>,
+        after: &str,
+    ) -> Result<(Vec<(Target, Timestamp)>, Option<String>)> {
+        let sql = "SELECT g.id, d.id, d.actors, d.live_until, CAST(CASE WHEN d.path = d.id THEN 1 ELSE 0 END AS BIGINT),
+                       CAST(CASE WHEN d.withdrawn IS NULL AND (d.path = d.id OR d.actors <>
+                           (SELECT p.actors FROM delegations p WHERE p.id = substr(d.path, length(d.path) - 72, 36)))
+                       THEN 1 ELSE 0 END AS BIGINT)
+                   FROM delegations d LEFT JOIN grants g ON g.root_id = substr(d.path, 1, 36)
+                   WHERE d.id > $1 ORDER BY d.id LIMIT $2";
+        let rows = self.query_bulk(sql, args![after, SWEEP_PAGE], Ok).await?;
+        let mut found = Vec::new();
+        for row in &rows {
+            let holder = row.text(2)?.split_ascii_whitespace().last();
+            let is_wanted = match agents {
+                Some(agents) => agents.iter().any(|agent| holder == Some(agent)),
+                None => row.int(4)? == 1,
+            };
+            // A grant that retention is deleting has no row of its own.
+            if is_wanted && row.int(5)? == 1 && row.maybe_text(0)?.is_some() {
+                found.push((target(row)?, row.time(3)?));
+            }
+        }
+        let next = rows.get(SWEEP_PAGE as usize - 1).map(|last| last.parsed(1));
+        Ok((found, next.transpose()?))
+    }
 }
 
 impl Tx {
-    pub fn insert_delegation(&mut self, node: &Delegation) {
-        self.put_delegation(&NEW_DELEGATIONS, node);
+    /// The children of `parent` that are not withdrawn and that `is_wanted`. Few are in memory at once.
+    pub async fn children_where(
+        &mut self,
+        parent: &Delegation,
+        is_wanted: impl Fn(&Delegation) -> bool,
+    ) -> Result<Vec<Target>> {
+        self.await_earlier_writes().await?;
+        let sql = "SELECT id FROM delegations
+                   WHERE path > $1 AND path < $2 AND length(path) = length($1) + 37 AND withdrawn IS NULL";
+        let ids = self
+            .store
+            .query_tree(parent.grant, sql, range(&parent.path), |row| {
+                row.parsed::<DelegationId>(0)
+            });
+        let mut wanted = Vec::new();
+        for page in ids.await?.chunks(CHILDREN_PAGE) {
+            let sql = concat!("SELECT 0, ", link_columns!(""), " WHERE d.id IN LIST($1)");
+            for row in self.fetch(sql, vec![Arg::list(page)]).await? {
+                let child = parse(&row, self.policy())?.node;
+                wanted.extend(is_wanted(&child).then(|| Target::from(&*child)));
+            }
+        }
+        Ok(wanted)
     }
 
-    fn put_delegation(&mut self, table: &'static Insert, node: &Delegation) {
+    /// At least as many as `grant` has used of its limit on delegations, if that is known.
+    pub fn delegation_count(&self, grant: GrantId) -> Option<u64> {
+        let scope = Scope::Grant(grant);
+        let set = self
+            .delegation_counts
+            .iter()
+            .rfind(|(of, _)| *of == scope)
+            .map(|(_, count)| *count);
+        set.or(self.state(scope)?.delegations)
+            .map(i64::unsigned_abs)
+    }
+
+    pub fn set_delegation_count(&mut self, grant: GrantId, count: u64) {
+        self.delegation_counts
+            .push((Scope::Grant(grant), count.cast_signed()));
+    }
+
+    /// Counts the whole tree, so ask only when [`Tx::delegation_count`] leaves no room.
+    pub async fn tree_size(&mut self, grant: &Grant, now: Timestamp) -> Result<TreeSize> {
+        let revision = self
+            .state(Scope::Grant(grant.id))
+            .map(|state| state.revision);
+        let node = self.store.node.clone();
+        if let Some((.., size)) = node
+            .tree_sizes
+            .get(&grant.id)
+            .filter(|known| (Some(known.0), known.1) == (revision, now))
+        {
+            return Ok(size);
+        }
+        self.await_earlier_writes().await?;
+        let sql = "SELECT count(*), count(*) FILTER (WHERE live_until > $3) - (
+                       SELECT count(DISTINCT d.id) FROM delegations w
+                       JOIN delegations d ON d.path >= w.path AND d.path < w.path || '0'
+                       WHERE w.path > $1 AND w.path < $2 AND w.withdrawn IS NOT NULL AND d.live_until > $3
+                   ), coalesce((SELECT revision FROM scopes WHERE id = $4), 0)
+                   FROM delegations WHERE path > $1 AND path < $2";
+        let args = [
+            range(&Path::of_root(grant.root)),
+            args![now, Arg::text(grant.id)],
+        ]
+        .concat();
+        let read = |row: Row| {
+            Ok((
+                Revision(row.int(2)?),
+                TreeSize {
+                    stored: row.int(0)?.unsigned_abs(),
+                    live: row.int(1)?.unsigned_abs(),
+                },
+            ))
+        };
+        let counted = self
+            .store
+            .query_tree(grant.id, sql, args, read)
+            .await?
+            .pop();
+        let (revision, size) = counted.ok_or_else(|| corrupt("a count is missing"))?;
+        node.tree_sizes.insert(grant.id, (revision, now, size));
+        Ok(size)
+    }
+
+    /// Inserts a delegation, or replaces its entries, key and lapse. It never undoes a withdrawal.
+    pub fn put_delegation(&mut self, node: Arc<Delegation>) {
+        let Delegation {
+            grant,
+            path,
+            actors,
+            origin,
+            source,
+            key,
+            entries,
+            created_at,
+            lapses_at,
+            kept,
+            withdrawn: _,
+        } = &*node;
         let record = Record {
-            grant: node.grant,
-            origin: node.origin,
-            key: node.key,
-            created_at: node.created_at,
-            lapses_at: node.lapses_at,
-            kept: node.kept,
-            entries: freeze(&node.entries),
+            grant: *grant,
+            origin: *origin,
+            key: *key,
+            created_at: *created_at,
+            lapses_at: *lapses_at,
+            kept: *kept,
+            entries: freeze(entries),
         };
         let row = args![
             Arg::text(node.id()),
-            Arg::text(&node.path),
-            format!(" {} ", node.actors.join(" ")),
-            Arg::maybe(node.source),
+            Arg::text(path),
+            format!(" {} ", actors.join(" ")),
+            Arg::maybe(*source),
             node.live_until(),
             node.forget_at(),
-            node.withdrawn.as_ref().map_or(Arg::Text(None), Arg::json),
             Arg::json(&record),
         ];
-        self.put(table, row);
+        self.put(&DELEGATIONS, row);
+        self.touch(Scope::Grant(*grant));
+        self.changes.delegations.push(node);
     }
 
-    /// Replaces a delegation's entries, key and lapse. It never undoes a withdrawal.
-    pub fn update_delegation(&mut self, node: Arc<Delegation>) {
-        self.put_delegation(&DELEGATIONS, &node);
-        self.replace(Replacement::Delegation(node));
-    }
-
-    pub fn update_ledger(&mut self, link: &Link) {
+    pub fn put_ledger(&mut self, link: &Link) {
         self.put(
             &LEDGERS,
             vec![Arg::text(link.node.id()), Arg::json(&link.ledger)],
         );
-        self.replace(Replacement::Ledger(link.clone()));
+        self.touch(Scope::Grant(link.node.grant));
+        self.changes
+            .ledgers
+            .push((link.node.id(), link.ledger.clone()));
     }
 
-    /// Marks each of `nodes`, which are of `grant`, so that standing never needs a walk down the tree.
-    pub fn withdraw<'a>(
-        &mut self,
-        grant: GrantId,
-        nodes: impl IntoIterator<Item = &'a Outline>,
-        how: Withdrawn,
-    ) {
-        let standing = nodes.into_iter().filter(|node| node.standing);
-        let ids: Vec<_> = standing.map(|node| node.path.last()).collect();
-        if !ids.is_empty() {
-            self.execute(MARK, vec![Arg::list(&ids), Arg::json(&how)]);
-            self.invalidate(Stale::Grant(grant));
+    /// Marks each of `targets`, which ends all below it too: every check reads the whole chain.
+    pub fn withdraw(&mut self, targets: &[Target], how: Withdrawn) {
+        if targets.is_empty() {
+            return;
         }
-    }
-
-    /// The same for all of the branch under `top`. Returns whether any of it was standing.
-    pub async fn withdraw_branch(&mut self, top: &Delegation, how: Withdrawn) -> Result<bool> {
-        macro_rules! of_standing {
-            ($head:literal, $tail:literal) => {
-                concat!(
-                    $head,
-                    " WHERE path >= $1 AND path < $2 AND withdrawn IS NULL AND live_until > $3 ",
-                    $tail
-                )
-            };
+        let sql =
+            "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1) AND withdrawn IS NULL";
+        let ids = targets.iter().map(|target| target.delegation);
+        self.execute(sql, vec![Arg::list(ids.clone()), Arg::json(&how)]);
+        self.changes.withdrawals.extend(ids.map(|id| (id, how)));
+        for target in targets {
+            self.touch(Scope::Grant(target.grant));
         }
-        let branch = [range(&top.path), args![how.at.plus(-SKEW)]].concat();
-        let any = of_standing!("SELECT id FROM delegations", "LIMIT 1");
-        let was_standing = !self.fetch(any, branch.clone()).await?.is_empty();
-        if was_standing {
-            let mark = of_standing!("UPDATE delegations SET withdrawn = $4", "");
-            self.execute(mark, [branch, vec![Arg::json(&how)]].concat());
-            self.invalidate(Stale::Grant(top.grant));
-        }
-        Ok(was_standing)
-    }
-
-    /// Withdraws every delegation that `agent` holds or lies above.
-    pub fn withdraw_agent(&mut self, agent: &str, how: Withdrawn) {
-        let sql = "UPDATE delegations SET withdrawn = $1
-                   WHERE withdrawn IS NULL AND live_until > $2 AND replace(actors, $3, '') <> actors";
-        self.execute(
-            sql,
-            args![Arg::json(&how), how.at.plus(-SKEW), format!(" {agent} ")],
-        );
-        self.invalidate(Stale::Everything);
-    }
-
-    /// Withdraws every delegation of every grant of `person`.
-    pub async fn withdraw_person(&mut self, person: PersonId, how: Withdrawn) -> Result<()> {
-        let sql = "SELECT d.id, g.id
-                   FROM grants g JOIN delegations d ON d.path >= g.root_id AND d.path < g.root_id || '0'
-                   WHERE g.person_id = $1 AND d.withdrawn IS NULL AND d.live_until > $2";
-        let rows = self
-            .fetch(sql, args![Arg::text(person), how.at.plus(-SKEW)])
-            .await?;
-        let mut ids = Vec::with_capacity(rows.len());
-        for row in rows {
-            ids.push(row.text(0)?.to_owned());
-            self.invalidate(Stale::Grant(row.parsed(1)?));
-        }
-        self.execute(MARK, vec![Arg::List(ids), Arg::json(&how)]);
-        Ok(())
     }
 }

@@ -2,27 +2,41 @@
 
 use jiff::Timestamp;
 
-use super::bulk::Insert;
+use super::commit::{Merge, Table};
 use super::db::{Arg, Row, args};
 use super::{Read, Result, Tx};
 use crate::grant::{Event, EventId};
 
-static EVENTS: Insert = Insert::of_new_rows("events (id, at, record)");
-static OUTBOX: Insert = Insert::of_new_rows("outbox (id, due_at, tries, event)");
+static EVENTS: Table = Table {
+    name: "events",
+    columns: "id, at, record",
+    on_conflict: "",
+    merge: Merge::Append,
+};
+
+static OUTBOX: Table = Table {
+    name: "outbox",
+    columns: "id, due_at, tries, event",
+    on_conflict: "",
+    merge: Merge::Append,
+};
 
 /// A webhook message that is not yet delivered.
 #[derive(Debug, Clone)]
 pub struct Message {
-    pub event: Event,
+    pub id: EventId,
+    /// An unreadable one fails only its own delivery.
+    pub event: Result<Event>,
     pub tries: i64,
 }
 
 /// The messages whose time has come, oldest first.
 pub async fn due(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<Message>> {
-    let sql = "SELECT event, tries FROM outbox WHERE due_at <= $1 ORDER BY due_at, id LIMIT $2";
+    let sql = "SELECT event, tries, id FROM outbox WHERE due_at <= $1 ORDER BY due_at, id LIMIT $2";
     let message = |row: &Row| {
         Ok(Message {
-            event: row.json(0)?,
+            id: row.parsed(2)?,
+            event: row.json(0),
             tries: row.int(1)?,
         })
     };
@@ -35,7 +49,7 @@ pub async fn due(db: &mut impl Read, now: Timestamp, limit: u32) -> Result<Vec<M
 
 impl Tx {
     pub fn record(&mut self, mut event: Event) {
-        event.by = self.administrator.as_deref().map(str::to_owned);
+        event.by = self.store.administrator.as_deref().map(str::to_owned);
         self.put(
             &EVENTS,
             args![Arg::text(event.id), event.at, Arg::json(&event)],

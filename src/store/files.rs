@@ -12,6 +12,8 @@ use crate::grant::policy::StoredKey;
 
 /// SQLite's `user_version` in a backup. A live database has 0.
 const BACKUP_MARK: i64 = 1;
+/// SQLite's `user_version` in a database file whose latest commits are in its write-ahead log.
+pub(super) const NEEDS_LOG: i64 = 2;
 
 /// A lock that every process holds while it has a SQLite database open, and a restore holds alone.
 pub struct InUse {
@@ -19,7 +21,8 @@ pub struct InUse {
 }
 
 impl InUse {
-    /// Refuses a backup that was copied into place, since it would revive what has ended.
+    /// Refuses a backup that was copied into place, and a database that was copied without its
+    /// write-ahead log. Either would revive what has ended.
     pub async fn share(location: &Location) -> anyhow::Result<Self> {
         let Location::Sqlite(path) = location else {
             return Ok(Self { _lock: None });
@@ -29,11 +32,22 @@ impl InUse {
             File::try_lock_shared,
             "a restore is under way; try again when it ends",
         )?;
-        if path.try_exists()? && ask::<i64>(path, "PRAGMA user_version").await? == [BACKUP_MARK] {
-            bail!(
-                "{} is a backup, and would revive withdrawn grants; move it away and pass it to `mandated restore`",
-                path.display()
-            );
+        if path.try_exists()? {
+            let (name, log) = (path.display(), suffixed(path, "-wal"));
+            let has_log = || log.metadata().is_ok_and(|log| log.len() > 0);
+            // Another process may begin or end its log while we read the mark.
+            let had_log = has_log();
+            match ask::<i64>(path, "PRAGMA user_version").await?[..] {
+                [BACKUP_MARK] => bail!(
+                    "{name} is a backup, and would revive withdrawn grants; move it away and pass it to `mandated restore`"
+                ),
+                [NEEDS_LOG] if !had_log && !has_log() => bail!(
+                    "{name} was copied without {}, which holds its latest writes, and would revive withdrawn grants; \
+                     put that file beside it, or move it away and pass it to `mandated restore`",
+                    log.display()
+                ),
+                _ => {}
+            }
         }
         Ok(lock)
     }

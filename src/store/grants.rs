@@ -2,45 +2,68 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::bulk::Insert;
-use super::cache::GrantWithCeilings;
-use super::db::{Arg, Conn, Row, args, corrupt, packed, records};
+use super::commit::{Merge, Table};
+use super::db::{Arg, Row, args, corrupt, records};
 use super::delegations::{freeze, thaw};
-use super::tx::Replacement;
+use super::scope::{Revision, Scope, ScopeState};
 use super::{Read, Result, Tx, people};
-use crate::clock;
-use crate::grant::{DelegationId, Grant, GrantId, PersonId, Version};
-use crate::terms::Catalog;
+use crate::grant::policy::PersonalCeilings;
+use crate::grant::{DelegationId, Grant, GrantId, PersonId, Policy, Version};
 
-static GRANTS: Insert = Insert {
-    into: "grants (id, person_id, agent_id, root_id, record)",
-    tail: "ON CONFLICT (id) DO UPDATE SET record = excluded.record",
+static GRANTS: Table = Table {
+    name: "grants",
+    columns: "id, person_id, agent_id, root_id, record",
+    on_conflict: "ON CONFLICT (id) DO UPDATE SET record = excluded.record",
+    merge: Merge::Replace,
 };
 
-pub(super) async fn load(
-    conn: &mut Conn,
-    catalog: &Catalog,
-    ids: &[GrantId],
-) -> Result<HashMap<GrantId, GrantWithCeilings>> {
-    let sql = packed!(
-        ["g.record", "p.ceilings"],
-        "FROM grants g JOIN people p ON p.id = g.person_id WHERE g.id IN LIST($1)"
-    );
-    let grant = |row: &Row| {
-        let grant: Arc<Grant> = row.json(0)?;
-        Ok((
-            grant.id,
-            (grant, Arc::new(people::parse_ceilings(row, 1, catalog)?)),
-        ))
+/// What [`parse`] reads, from the second column on, and where from. `$before` joins another table.
+macro_rules! grant_columns {
+    ($before:literal) => {
+        concat!(
+            "g.root_id, s.revision, s.delegations, g.record, p.ceilings, NULL, NULL, NULL, NULL FROM ",
+            $before,
+            " grants g LEFT JOIN people p ON p.id = g.person_id LEFT JOIN scopes s ON s.id = g.id"
+        )
     };
-    conn.fetch_packed(sql, ids)
-        .await?
-        .iter()
-        .map(grant)
-        .collect()
+}
+pub(super) use grant_columns;
+
+/// What [`parse_version`] reads, from the second column on, and where from.
+macro_rules! version_columns {
+    () => {
+        "grant_id, number, approved_at, hash, entries, NULL, NULL, NULL, NULL FROM versions"
+    };
+}
+pub(super) use version_columns;
+
+/// Whether the root `d` is neither withdrawn nor expired at `$now`. Lists use it to choose what to
+/// load. What a chain may do is for [`crate::grant::Chain::live`] alone to say.
+macro_rules! is_open {
+    ($now:literal) => {
+        concat!("(d.withdrawn IS NULL AND d.live_until > ", $now, ")")
+    };
+}
+pub(super) use is_open;
+
+/// Reads a row of [`grant_columns`].
+pub(super) fn parse(
+    row: &Row,
+    policy: &Policy,
+) -> Result<(Arc<Grant>, Arc<PersonalCeilings>, ScopeState)> {
+    let grant: Arc<Grant> = row.json(4)?;
+    let state = ScopeState {
+        scope: Scope::Grant(grant.id),
+        revision: Revision::stored(row.maybe_int(2)?),
+        delegations: row.maybe_int(3)?,
+    };
+    Ok((
+        grant,
+        Arc::new(people::parse_ceilings(row, 5, policy.catalog())?),
+        state,
+    ))
 }
 
 pub async fn get(db: &mut impl Read, id: GrantId) -> Result<Option<Grant>> {
@@ -70,10 +93,12 @@ pub async fn roots(
     filter: Filter,
     now: Timestamp,
 ) -> Result<Vec<DelegationId>> {
-    let sql = "SELECT g.root_id FROM grants g JOIN delegations d ON d.id = g.root_id
-               WHERE g.person_id = $1 AND g.id < $2
-               AND CASE WHEN d.withdrawn IS NULL AND d.live_until > $3 THEN 1 ELSE 0 END <> $4
-               ORDER BY g.id DESC LIMIT $5";
+    let sql = concat!(
+        "SELECT g.root_id FROM grants g JOIN delegations d ON d.id = g.root_id
+         WHERE g.person_id = $1 AND g.id < $2 AND CASE WHEN ",
+        is_open!("$3"),
+        " THEN 1 ELSE 0 END <> $4 ORDER BY g.id DESC LIMIT $5"
+    );
     let Filter {
         person,
         open,
@@ -90,33 +115,28 @@ pub async fn roots(
 
 /// Oldest first.
 pub async fn versions(db: &mut impl Read, grant: GrantId) -> Result<Vec<Version>> {
-    let sql = "SELECT number, hash, approved_at, entries FROM versions
-               WHERE grant_id = $1 ORDER BY number";
+    let sql = concat!(
+        "SELECT 0, ",
+        version_columns!(),
+        " WHERE grant_id = $1 ORDER BY number"
+    );
     let rows = db.fetch(sql, vec![Arg::text(grant)]).await?;
-    let version = |row: &Row| {
-        Ok(Version {
-            number: row.int(0)?.try_into().map_err(corrupt)?,
-            hash: row.text(1)?.to_owned(),
-            approved_at: row.time(2)?,
-            entries: thaw(row.json(3)?, db.policy())?,
-        })
-    };
-    rows.iter().map(version).collect()
+    rows.iter()
+        .map(|row| parse_version(row, db.policy()))
+        .collect()
 }
 
-/// When the store was last restored from a backup.
-pub async fn restored_at(db: &mut impl Read) -> Result<Option<Timestamp>> {
-    let rows = db
-        .fetch("SELECT restored_at FROM state WHERE id = 1", Vec::new())
-        .await?;
-    Ok(rows
-        .first()
-        .map_or(Ok(None), |row| row.maybe_int(0))?
-        .map(clock::at))
+pub(super) fn parse_version(row: &Row, policy: &Policy) -> Result<Version> {
+    Ok(Version {
+        number: row.int(2)?.try_into().map_err(corrupt)?,
+        approved_at: row.time(3)?,
+        hash: row.text(4)?.to_owned(),
+        entries: thaw(row.json(5)?, policy)?,
+    })
 }
 
 impl Tx {
-    pub fn insert_grant(&mut self, grant: &Grant) {
+    pub fn put_grant(&mut self, grant: Arc<Grant>) {
         let (id, person, root) = (
             Arg::text(grant.id),
             Arg::text(grant.person),
@@ -124,22 +144,10 @@ impl Tx {
         );
         self.put(
             &GRANTS,
-            args![id, person, grant.agent.as_str(), root, Arg::json(grant)],
+            args![id, person, grant.agent.as_str(), root, Arg::json(&grant)],
         );
-    }
-
-    pub fn update_grant(&mut self, grant: Arc<Grant>) {
-        self.insert_grant(&grant);
-        self.replace(Replacement::Grant(grant));
-    }
-
-    /// Uses up one of [`Grant::spare`], which writes nothing.
-    pub fn take_spare(&mut self, grant: &Grant) {
-        let spare = grant.spare.saturating_sub(1);
-        self.replace(Replacement::Spare(Arc::new(Grant {
-            spare,
-            ..grant.clone()
-        })));
+        self.touch(Scope::Grant(grant.id));
+        self.changes.grants.push(grant);
     }
 
     pub fn insert_version(&mut self, grant: GrantId, version: &Version) {

@@ -2,102 +2,73 @@
 //!
 //! There are three ways in, and none can give a stale answer:
 //!
-//! - [`Store::standing`] and its kin answer from a cache, after a query that *started after the
-//!   call* has told what changed. Calls that wait together share that query.
-//! - [`Store::write`] gives a transaction. Transactions run one after another, on all nodes, so
-//!   what one reads stays true until it commits. Those that wait together share one durable commit.
-//! - [`Store::read`] gives a plain connection, for pages and reports.
+//! - [`Store::look_up`] finds a token, a chain or the policy, from a cache that the database has
+//!   confirmed since the call began. Lookups that wait together share one query (`reader`).
+//! - [`Store::transact`] runs a transaction in a [`Scope`], such as one grant (`transaction`).
+//!   Transactions that wait together share one durable commit (`commit`).
+//! - [`Store::read`] runs plain queries, for pages and reports.
+//!
+//! docs/architecture.md has the whole picture.
 
 pub mod accounts;
 pub mod admin;
 pub mod approvals;
 pub mod attempts;
-mod bulk;
+pub mod branch;
 mod cache;
-mod changes;
 mod checkpoint;
-pub mod cleanup;
+mod cleanup;
+mod commit;
 mod connect;
 mod db;
 pub mod delegations;
+mod error;
 pub mod events;
 pub mod files;
 pub mod grants;
+mod guard;
+mod lookup;
 pub mod people;
-mod presumed;
-mod proofs;
+mod queue;
 mod reader;
-pub mod registry;
+mod registry;
+mod replay;
 pub mod requests;
-mod restore;
+pub mod restore;
 mod retention;
+mod scope;
 pub mod sessions;
+mod snapshot;
 pub mod strangers;
 pub mod tickets;
-mod tokens;
+pub mod tokens;
+mod transaction;
 mod tx;
-mod views;
-mod writer;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::watch;
+use futures_util::future::try_join_all;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use connect::Location;
-pub use db::{Arg, Conn, Row};
-pub use presumed::Presumed;
-pub use proofs::Once;
-pub use reader::{Standing, Viewed};
-pub use tx::{Tx, Wants};
+pub use db::{Arg, Row};
+pub use error::StoreError;
+pub use guard::{FORMAT, Role};
+pub use replay::ReplayId;
+pub use scope::Scope;
+pub use snapshot::{Lookup, Snapshot, TokenLookup};
+pub use transaction::Transaction;
+pub use tx::Tx;
 
 use crate::clock::Clock;
-use crate::grant::{Chain, DelegationId, Policy, TokenKey};
+use crate::grant::{Chain, DelegationId, GrantId, Policy};
 use crate::terms::Catalog;
-use db::Pool;
-use reader::Question;
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// The store could not answer. Nothing may be concluded from it, so callers get a 503.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum StoreError {
-    #[error("{0}")]
-    Database(Arc<sqlx::Error>),
-    #[error("the database did not answer in time")]
-    Timeout,
-    #[error("a stored record cannot be read: {0}")]
-    Corrupt(String),
-    #[error("the store has stopped")]
-    Stopped,
-    /// See [`Presumed`]. It is no fault, and the request starts over.
-    #[error("the client's registration has changed")]
-    Outdated,
-}
-
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        Self::Database(Arc::new(error))
-    }
-}
-
-/// Lets the requests that are already on their way join `group`, since a round or a commit costs
-/// much the same for one as for many. It waits only while others have work to do, never on a timer.
-async fn gather<T>(queue: &mut UnboundedReceiver<T>, group: &mut Vec<T>, most: usize) {
-    for _ in 0..GATHER_TURNS {
-        let before = group.len();
-        tokio::task::yield_now().await;
-        let arrived = std::iter::from_fn(|| queue.try_recv().ok());
-        group.extend(arrived.take(most.saturating_sub(before)));
-        if group.len() == before {
-            return;
-        }
-    }
-}
-
-const GATHER_TURNS: usize = 4;
-
-/// Where queries can run: a [`Tx`] or a [`Snapshot`].
+/// Where queries can run: in a [`Tx`], or through [`Store::read`].
 pub trait Read: Send {
     fn fetch(
         &mut self,
@@ -109,163 +80,207 @@ pub trait Read: Send {
     fn policy(&self) -> &Arc<Policy>;
 }
 
+/// A handle on the database. Clones share everything.
 #[derive(Clone)]
 pub struct Store {
+    node: Arc<Node>,
     administrator: Option<Arc<str>>,
-    pool: Pool,
-    catalog: Arc<Catalog>,
-    reader: Arc<reader::Reader>,
-    writer: Arc<writer::Writer>,
-    last_policy: watch::Sender<Arc<Policy>>,
+}
+
+/// What the requests of one process share. Its reader and writer end with it.
+struct Node {
+    shared: Arc<Shared>,
+    questions: mpsc::UnboundedSender<reader::Question>,
+    commits: mpsc::UnboundedSender<commit::Commit>,
+    queues: queue::Queues,
+    /// Permits for queries whose cost grows with a tree. They leave connections for all others.
+    bulk_queries: Semaphore,
+    tree_sizes: delegations::RecentSizes,
+    /// For writes that depend on no policy.
+    no_policy: Arc<Policy>,
+    tasks: [AbortOnDropHandle<()>; 2],
+}
+
+/// What the reader and the writer share.
+struct Shared {
+    pool: db::Pool,
+    clock: Clock,
+    guard: guard::Guard,
+    cache: Mutex<cache::Cache>,
+    proof_log: replay::ProofLog,
+    reconnections: AtomicU64,
 }
 
 impl Store {
     /// Connects, and applies any migrations that the database lacks.
     pub async fn open(
         location: &Location,
+        role: Role,
         catalog: Arc<Catalog>,
         cache_bytes: u64,
         clock: Clock,
     ) -> Result<Self> {
-        let pool = connect::open(location).await?;
-        let twelfths = |count| cache_bytes / 12 * count;
-        let cache = |bytes| cache::Cache::new(catalog.clone(), bytes);
-        let views = views::Views::new(twelfths(9));
+        let shared = Arc::new(Shared {
+            pool: connect::open(location).await?,
+            clock,
+            guard: guard::Guard::new(role),
+            cache: Mutex::new(cache::Cache::new(cache_bytes)),
+            proof_log: replay::ProofLog::default(),
+            reconnections: AtomicU64::new(0),
+        });
+        let (questions, asked) = mpsc::unbounded_channel();
+        let (commits, submitted) = mpsc::unbounded_channel();
+        let policy = registry::PolicyCache::new(catalog);
+        let no_policy = policy.get().clone();
+        let reader = reader::Reader::new(shared.clone(), policy);
+        let writer = commit::Writer::new(shared.clone());
+        let node = Node {
+            shared,
+            questions,
+            commits,
+            queues: queue::Queues::default(),
+            bulk_queries: Semaphore::new(3),
+            tree_sizes: delegations::RecentSizes::new(1024),
+            no_policy,
+            tasks: [
+                tokio::spawn(reader.run(asked)),
+                tokio::spawn(writer.run(submitted)),
+            ]
+            .map(AbortOnDropHandle::new),
+        };
         Ok(Self {
-            reader: reader::Reader::spawn(pool.clone(), cache(twelfths(1)), views, clock).into(),
+            node: Arc::new(node),
             administrator: None,
-            writer: writer::Writer::spawn(pool.clone(), cache(twelfths(2))).into(),
-            last_policy: watch::Sender::default(),
-            pool,
-            catalog,
         })
     }
 
     /// The same store, whose transactions name `administrator` in every event that they record.
     pub fn acting_as(&self, administrator: &str) -> Self {
         Self {
+            node: self.node.clone(),
             administrator: Some(administrator.into()),
-            ..self.clone()
         }
     }
 
-    /// Waits for what is under way and disconnects.
+    /// Disconnects. Whatever is still under way fails.
     pub async fn close(&self) {
-        self.reader.stop();
-        self.writer.stop();
-        self.pool.close().await;
+        self.node.tasks.iter().for_each(AbortOnDropHandle::abort);
+        self.node.shared.pool.close().await;
+    }
+
+    /// Answers from a state that was committed, and current at some moment after this was called.
+    pub async fn look_up(&self, lookup: Lookup) -> Result<Snapshot> {
+        let (answer, answered) = oneshot::channel();
+        let question = reader::Question { lookup, answer };
+        self.node
+            .questions
+            .send(question)
+            .map_err(|_| StoreError::Stopped)?;
+        answered.await.map_err(|_| StoreError::Stopped)?
     }
 
     /// The current policy.
     pub async fn policy(&self) -> Result<Arc<Policy>> {
-        let policy = self.standing(None).await?.policy;
-        self.last_policy.send_replace(policy.clone());
-        Ok(policy)
+        Ok(self.look_up(Lookup::Policy).await?.policy)
     }
 
-    /// Presumes that `client` is as [`Store::policy`] last gave it.
-    pub fn presume(&self, client: Option<&str>) -> Arc<Presumed> {
-        Presumed::new(self.last_policy.borrow().clone(), client)
+    /// Plain queries, each of which sees what is committed when it starts.
+    pub async fn read(&self) -> Result<Queries> {
+        Ok(self.read_under(self.policy().await?))
     }
 
-    /// The current policy, and a token with its chain if it is known.
-    pub async fn standing(&self, token: Option<TokenKey>) -> Result<Standing> {
-        self.reader
-            .ask(|answer| Question::Token(token, answer))
-            .await
-    }
-
-    /// The current policy, and a delegation's chain if it is known.
-    pub async fn standing_of(&self, delegation: DelegationId) -> Result<Standing> {
-        self.reader
-            .ask(|answer| Question::Delegation(delegation, answer))
-            .await
-    }
-
-    /// The current policy, and a token with what its audience sees of it, if it is known.
-    pub async fn view(&self, token: Option<TokenKey>) -> Result<Viewed> {
-        self.reader
-            .ask(|answer| Question::View(token, answer))
-            .await
-    }
-
-    /// Begins a transaction. Every other write waits while it is held, so hash no password, call no
-    /// network and begin no second transaction before it ends.
-    pub async fn write(&self) -> Result<Tx> {
-        self.write_wanting(Wants::default()).await
-    }
-
-    /// The same, saying what it will read, so that waiting transactions can share the queries.
-    pub async fn write_wanting(&self, wants: Wants) -> Result<Tx> {
-        let mut tx = self.writer.begin(wants).await?;
-        tx.administrator.clone_from(&self.administrator);
-        Ok(tx)
-    }
-
-    /// A connection whose every query sees what is committed when that query starts.
-    pub async fn read(&self) -> Result<Snapshot> {
-        let policy = self.policy().await?;
-        Ok(Snapshot {
-            conn: self.pool.acquire().await?,
-            policy,
-            catalog: self.catalog.clone(),
-        })
-    }
-
-    /// Reads under a policy that the caller has just been given, and takes a connection only for
-    /// as long as a query runs.
-    pub fn lazy(&self, policy: Arc<Policy>) -> impl Read + use<> {
-        Lazy {
-            pool: self.pool.clone(),
+    /// The same, for a caller who has just been given the policy.
+    pub fn read_under(&self, policy: Arc<Policy>) -> Queries {
+        Queries {
+            store: self.clone(),
             policy,
         }
     }
+
+    /// Fails unless the database can be both read and written.
+    pub async fn check_health(&self) -> Result<()> {
+        self.policy().await?;
+        self.write(|_| {}).await
+    }
+
+    /// Runs a query whose cost grows with one grant's tree. Each grant's queries first take turns among themselves.
+    async fn query_tree<T: Send>(
+        &self,
+        grant: GrantId,
+        sql: impl sqlx::SqlSafeStr,
+        args: Vec<Arg>,
+        read: impl Fn(Row) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let queue = self.node.queues.get(Scope::Grant(grant));
+        let _permit = queue.readers.acquire().await;
+        self.query_bulk(sql, args, read).await
+    }
+
+    /// Runs a query whose cost grows with a tree or a table, once it is its turn.
+    async fn query_bulk<T: Send>(
+        &self,
+        sql: impl sqlx::SqlSafeStr,
+        args: Vec<Arg>,
+        read: impl Fn(Row) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let _permit = self.node.bulk_queries.acquire().await;
+        self.node.shared.pool.query(sql, args, read).await
+    }
 }
 
-struct Lazy {
-    pool: Pool,
+impl Shared {
+    fn cache(&self) -> MutexGuard<'_, cache::Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How often the reader has had to connect.
+    fn reconnections(&self) -> u64 {
+        self.reconnections.load(Ordering::Relaxed)
+    }
+
+    fn reconnected(&self) {
+        self.reconnections.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// Queries outside any transaction. Each takes a connection only while it runs.
+pub struct Queries {
+    store: Store,
     policy: Arc<Policy>,
 }
 
-impl Read for Lazy {
-    async fn fetch(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<Row>> {
-        self.pool.acquire().await?.fetch(sql, args).await
-    }
-
-    fn policy(&self) -> &Arc<Policy> {
-        &self.policy
-    }
-}
-
-/// A connection for reading.
-pub struct Snapshot {
-    conn: Conn,
-    policy: Arc<Policy>,
-    catalog: Arc<Catalog>,
-}
-
-impl Snapshot {
-    /// Makes the queries up to [`Snapshot::thaw`] see one moment.
-    pub async fn freeze(&mut self) -> Result<()> {
-        self.conn.begin_read().await
-    }
-
-    pub async fn thaw(&mut self) -> Result<()> {
-        self.conn.commit().await
-    }
-
+impl Queries {
     /// The chains of those `delegations` that exist, in the same order.
     pub async fn chains(&mut self, delegations: &[DelegationId]) -> Result<Vec<Chain>> {
-        cache::uncached_chains(&mut self.conn, &self.policy, &self.catalog, delegations).await
+        let each = delegations
+            .iter()
+            .map(|id| self.store.look_up(Lookup::Delegation(*id)));
+        let found = try_join_all(each.collect::<Vec<_>>()).await?;
+        Ok(found.into_iter().filter_map(|found| found.chain).collect())
     }
 }
 
-impl Read for Snapshot {
+impl Read for Queries {
     async fn fetch(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<Row>> {
-        self.conn.fetch(sql, args).await
+        Box::pin(self.store.node.shared.pool.query(sql, args, Ok)).await
     }
 
     fn policy(&self) -> &Arc<Policy> {
         &self.policy
+    }
+}
+
+/// Lets the requests that are already on their way join `group`, since a round or a commit costs
+/// much the same for one as for many. It waits only while others have work to do, never on a timer.
+async fn gather<T>(queue: &mut mpsc::UnboundedReceiver<T>, group: &mut Vec<T>, most: usize) {
+    const TURNS: usize = 4;
+    for _ in 0..TURNS {
+        let before = group.len();
+        tokio::task::yield_now().await;
+        let arrived = std::iter::from_fn(|| queue.try_recv().ok());
+        group.extend(arrived.take(most.saturating_sub(before)));
+        if group.len() == before {
+            return;
+        }
     }
 }

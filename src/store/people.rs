@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::changes::Stale;
 use super::db::{Arg, Row, args};
-use super::{Read, Result, Tx};
+use super::{Read, Result, Scope, Tx};
 use crate::grant::policy::PersonalCeilings;
 use crate::grant::{Person, PersonId};
 use crate::terms::{Catalog, Ceiling};
@@ -120,7 +119,7 @@ impl Tx {
         // Caches hold a person's ceilings with each of their grants.
         let sql = "SELECT id FROM grants WHERE person_id = $1";
         for row in self.fetch(sql, vec![Arg::text(person)]).await? {
-            self.invalidate(Stale::Grant(row.parsed(0)?));
+            self.touch(Scope::Grant(row.parsed(0)?));
         }
         Ok(())
     }

@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::bulk::Insert;
+use super::commit::{Merge, Table};
 use super::db::{Arg, args};
 use super::delegations::{freeze, thaw};
-use super::{Read, Result, Tx};
+use super::{Read, Result, Scope, Store, Tx};
 use crate::grant::request::Stage;
 use crate::grant::{PersonId, Request};
 use crate::secret;
 
-static REQUESTS: Insert = Insert {
-    into: "requests (id, handle, code, user_code, inbox, expires_at, record, entries)",
-    tail: "",
+static REQUESTS: Table = Table {
+    name: "requests",
+    columns: "id, handle, code, user_code, inbox, expires_at, record, entries",
+    on_conflict: "",
+    merge: Merge::Replace,
 };
 
 /// The ways to name a request.
@@ -27,18 +29,46 @@ pub enum By<'a> {
 
 macro_rules! select {
     ($condition:literal) => {
-        concat!("SELECT record, entries FROM requests WHERE ", $condition)
+        concat!(
+            "SELECT record, entries, id FROM requests WHERE ",
+            $condition
+        )
     };
 }
 
+impl By<'_> {
+    fn query(self) -> (&'static str, Vec<Arg>) {
+        let (sql, value) = match self {
+            By::Id(id) => (select!("id = $1"), id.to_owned()),
+            By::Handle(handle) => (select!("handle = $1"), secret::digest(handle)),
+            By::Code(code) => (select!("code = $1"), secret::digest(code)),
+            By::UserCode(code) => (select!("user_code = $1"), code.to_owned()),
+        };
+        (sql, args![value])
+    }
+}
+
+/// The scope in which the request `id` is answered, polled and redeemed.
+pub fn scope(id: &str) -> Scope {
+    Scope::named(&format!("request {id}"))
+}
+
+impl Store {
+    /// `None` if there is no such request.
+    pub async fn scope_of_request(&self, by: By<'_>) -> Result<Option<Scope>> {
+        let (sql, args) = by.query();
+        let found = self
+            .node
+            .shared
+            .pool
+            .query(sql, args, |row| Ok(scope(row.text(2)?)));
+        Ok(found.await?.pop())
+    }
+}
+
 pub async fn find(db: &mut impl Read, by: By<'_>) -> Result<Option<Request>> {
-    let (sql, value) = match by {
-        By::Id(id) => (select!("id = $1"), id.to_owned()),
-        By::Handle(handle) => (select!("handle = $1"), secret::digest(handle)),
-        By::Code(code) => (select!("code = $1"), secret::digest(code)),
-        By::UserCode(code) => (select!("user_code = $1"), code.to_owned()),
-    };
-    Ok(fetch(db, sql, args![value]).await?.pop())
+    let (sql, args) = by.query();
+    Ok(fetch(db, sql, args).await?.pop())
 }
 
 /// What waits in a person's inbox, oldest first.

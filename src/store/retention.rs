@@ -3,10 +3,9 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::changes::Stale;
 use super::db::{Arg, Row, args};
 use super::delegations::range;
-use super::{Read, Result, Store, Tx};
+use super::{Read, Result, Scope, Store, Tx};
 use crate::clock::Seconds;
 use crate::grant::{GrantId, Path};
 
@@ -85,8 +84,10 @@ impl Store {
             .fetch(sql, args![cutoff, GRANTS_PER_RUN])
             .await?;
         for row in roots {
-            let (root, Root { grant }) = (row.parsed(0)?, row.json(1)?);
-            while !self.forget_some(grant, &root).await? {}
+            match row.parsed(0).and_then(|root| Ok((root, row.json(1)?))) {
+                Ok((root, Root { grant })) => while !self.forget_some(grant, &root).await? {},
+                Err(error) => tracing::error!(%error, "an expired grant cannot be deleted"),
+            }
         }
         Ok(())
     }
@@ -94,25 +95,28 @@ impl Store {
     /// Returns whether the grant is all gone. Its own row goes first, so that nobody is given half
     /// a receipt. Its root goes last, so that a run that is cut short is taken up again.
     async fn forget_some(&self, grant: GrantId, root: &Path) -> Result<bool> {
-        let mut tx = self.write().await?;
-        tx.execute("DELETE FROM grants WHERE id = $1", vec![Arg::text(grant)]);
-        tx.execute(
-            "DELETE FROM versions WHERE grant_id = $1",
-            vec![Arg::text(grant)],
-        );
-        tx.invalidate(Stale::Grant(grant));
-        let mut is_done = true;
+        let (mut db, mut found) = (self.read().await?, Vec::new());
         for part in &PARTS {
-            let rows = tx
+            found.push(ids(&db
                 .fetch(part.find, [range(root), args![CHUNK]].concat())
-                .await?;
-            is_done &= rows.len() < CHUNK as usize;
-            delete(&mut tx, part.delete, ids(&rows)?);
+                .await?)?);
         }
-        if is_done {
-            delete(&mut tx, DELEGATIONS.delete, vec![root.to_string()]);
-        }
-        tx.commit().await?;
+        let is_done = found.iter().all(|ids| ids.len() < CHUNK as usize);
+        self.write(|tx| {
+            tx.execute("DELETE FROM grants WHERE id = $1", vec![Arg::text(grant)]);
+            tx.execute(
+                "DELETE FROM versions WHERE grant_id = $1",
+                vec![Arg::text(grant)],
+            );
+            tx.touch(Scope::Grant(grant));
+            for (part, ids) in PARTS.iter().zip(found) {
+                delete(tx, part.delete, ids);
+            }
+            if is_done {
+                delete(tx, DELEGATIONS.delete, vec![root.to_string()]);
+            }
+        })
+        .await?;
         Ok(is_done)
     }
 
@@ -124,13 +128,12 @@ impl Store {
             if rows.is_empty() {
                 break;
             }
-            let mut tx = self.write().await?;
-            delete(
-                &mut tx,
-                &["DELETE FROM events WHERE id IN LIST($1)"],
-                ids(&rows)?,
-            );
-            tx.commit().await?;
+            let ids = ids(&rows)?;
+            self.write(|tx| {
+                delete(tx, &["DELETE FROM events WHERE id IN LIST($1)"], ids);
+                tx.take_clean_up_turn();
+            })
+            .await?;
         }
         Ok(())
     }

@@ -60,10 +60,10 @@ impl Tx {
 
     /// Counts a failure. The first one opens a window that closes at `ends`.
     pub fn count_failure(&mut self, subject: &str, now: Timestamp, ends: Timestamp) {
-        let sql = "DELETE FROM throttles WHERE subject = $1 AND expires_at <= $2";
-        self.execute(sql, args![subject, now]);
-        let sql = "INSERT INTO throttles (subject, failures, expires_at) VALUES ($1, 1, $2)
-                   ON CONFLICT (subject) DO UPDATE SET failures = throttles.failures + 1";
-        self.execute(sql, args![subject, ends]);
+        let sql = "INSERT INTO throttles (subject, failures, expires_at) VALUES ($1, 1, $3)
+                   ON CONFLICT (subject) DO UPDATE SET
+                       failures = CASE WHEN throttles.expires_at > $2 THEN throttles.failures + 1 ELSE 1 END,
+                       expires_at = CASE WHEN throttles.expires_at > $2 THEN throttles.expires_at ELSE $3 END";
+        self.execute(sql, args![subject, now, ends]);
     }
 }

@@ -7,14 +7,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::changes::Stale;
-use super::db::{Arg, Conn, args, records};
-use super::delegations::SKEW;
-use super::{Read, Result, Tx};
-use crate::clock::Seconds;
+use super::db::{Arg, args};
+use super::{Read, Result, Scope, Tx};
 use crate::grant::policy::StrangerTerms;
-use crate::grant::{Agent, Client, Policy};
-use crate::wire::Withdrawn;
+use crate::grant::{Agent, Client};
 
 /// How long a registration is kept.
 #[derive(Clone, Copy)]
@@ -22,18 +18,6 @@ pub struct Stay {
     /// Until then, it does not give up its place to a newcomer.
     pub needed_until: Timestamp,
     pub forget_at: Timestamp,
-}
-
-pub(super) async fn terms(conn: &mut Conn) -> Result<Option<StrangerTerms>> {
-    let rows = conn.fetch("SELECT record FROM stranger_terms", Vec::new());
-    Ok(records(rows.await?)?.pop())
-}
-
-/// `policy` with only the strangers `ids` read again. Anyone can cause this, so it parses nothing else.
-pub(super) async fn reload(conn: &mut Conn, policy: &Policy, ids: &[&str]) -> Result<Policy> {
-    let sql = "SELECT record FROM clients WHERE id IN LIST($1)";
-    let found = records(conn.fetch(sql, vec![Arg::list(ids)]).await?)?;
-    Ok(policy.replacing_strangers(ids, found))
 }
 
 pub async fn count(db: &mut impl Read) -> Result<i64> {
@@ -68,12 +52,12 @@ impl Tx {
             let sql = "INSERT INTO stranger_terms (id, record) VALUES (1, $1)";
             self.execute(sql, vec![Arg::json(terms)]);
         }
-        self.invalidate(Stale::Policy);
+        self.touch(Scope::Policy);
     }
 
     pub fn put_stranger(&mut self, agent: &Arc<Agent>) {
         self.write_client(&Client::Agent(agent.clone()));
-        self.invalidate(Stale::Stranger(agent.id().to_owned()));
+        self.touch(Scope::Strangers);
     }
 
     /// Dates a new stranger. For a known one, only `fresh_until` changes.
@@ -101,20 +85,6 @@ impl Tx {
         self.execute(sql, vec![Arg::list(ids)]);
         let sql = "DELETE FROM clients WHERE id IN LIST($1)";
         self.execute(sql, vec![Arg::list(gone)]);
-        for id in gone {
-            self.invalidate(Stale::Stranger(id.to_string()));
-        }
-    }
-
-    /// Withdraws every grant of `ids`, in one pass. A stranger is only ever at a root.
-    pub fn withdraw_strangers(&mut self, ids: &[String], how: Withdrawn) {
-        let sql = "UPDATE delegations SET withdrawn = $2
-                   WHERE withdrawn IS NULL AND live_until > $3 AND substr(path, 1, 36) IN
-                       (SELECT root_id FROM grants WHERE agent_id IN LIST($1))";
-        self.execute(
-            sql,
-            args![Arg::list(ids), Arg::json(&how), how.at.plus(-SKEW)],
-        );
-        self.invalidate(Stale::Everything);
+        self.touch(Scope::Strangers);
     }
 }

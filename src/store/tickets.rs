@@ -36,9 +36,9 @@ impl Tx {
         ticket: &T,
         now: Timestamp,
     ) {
-        self.delete_ticket::<T>(key);
         let sql = "INSERT INTO tickets (digest, person_id, expires_at, record)
-                   VALUES ($1, $2, $3, $4)";
+                   VALUES ($1, $2, $3, $4) ON CONFLICT (digest) DO UPDATE SET person_id = excluded.person_id,
+                   expires_at = excluded.expires_at, record = excluded.record";
         let (person, ends) = (Arg::maybe(person), now.plus(T::LIFE));
         self.execute(
             sql,

@@ -2,69 +2,86 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::bulk::Insert;
-use super::changes::Stale;
-use super::db::{Arg, Conn, args, packed};
-use super::tx::Replacement;
-use super::{Read, Result, Tx};
-use crate::grant::{Token, TokenKey, TokenKind};
+use super::commit::{Merge, Table};
+use super::db::{Arg, args};
+use super::{Scope, Tx};
+use crate::grant::{GrantId, Token, TokenKey, TokenKind};
 
-static TOKENS: Insert = Insert {
-    into: "tokens (id, client_id, expires_at, record)",
-    tail: "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record",
+static TOKENS: Table = Table {
+    name: "tokens",
+    columns: "id, client_id, expires_at, record",
+    on_conflict: "",
+    merge: Merge::Append,
 };
 
-static NEW_TOKENS: Insert = Insert::of_new_rows(TOKENS.into);
+/// The same table, for rows that must not be added while their client's tokens are being deleted.
+static CLIENT_TOKENS: Table = Table {
+    merge: Merge::Replace,
+    ..TOKENS
+};
 
-pub(super) async fn load(
-    conn: &mut Conn,
-    keys: &[TokenKey],
-) -> Result<HashMap<TokenKey, Arc<Token>>> {
-    let sql = packed!(["id", "record"], "FROM tokens WHERE id IN LIST($1)");
-    let rows = conn.fetch_packed(sql, keys).await?;
-    rows.iter()
-        .map(|row| Ok((row.parsed(0)?, row.json(1)?)))
-        .collect()
-}
-
-fn row(key: TokenKey, token: &Token, keep_until: Timestamp) -> Vec<Arg> {
-    let client = (token.kind == TokenKind::Client).then_some(&token.client);
-    args![
-        Arg::text(key),
-        Arg::maybe(client),
-        keep_until,
-        Arg::json(token)
-    ]
+/// The scope of a client's client-credentials tokens.
+pub fn scope_of_client(client: &str) -> Scope {
+    Scope::named(&format!("tokens of {client}"))
 }
 
 impl Tx {
-    pub fn insert_token(&mut self, key: TokenKey, token: &Token) {
-        self.put(&NEW_TOKENS, row(key, token, token.expires_at));
+    /// Adds a token of a delegation. It counts only while its chain does, so it may be added at any time.
+    pub fn insert_token(&mut self, key: TokenKey, token: Token) {
+        debug_assert_ne!(token.kind, TokenKind::Client);
+        self.put(
+            &TOKENS,
+            args![
+                Arg::text(key),
+                Arg::Text(None),
+                token.expires_at,
+                Arg::json(&token)
+            ],
+        );
+        self.changes.tokens.push((key, Some(Arc::new(token))));
     }
 
-    /// Replaces a token, whose row then stays until `keep_until`.
-    pub fn update_token(&mut self, key: TokenKey, token: &Token, keep_until: Timestamp) {
-        self.put(&TOKENS, row(key, token, keep_until));
-        self.replace(Replacement::Token(key));
+    /// Adds a client-credentials token, in [`scope_of_client`].
+    pub fn insert_client_token(&mut self, key: TokenKey, token: &Token) {
+        self.put(
+            &CLIENT_TOKENS,
+            args![
+                Arg::text(key),
+                token.client.as_str(),
+                token.expires_at,
+                Arg::json(token)
+            ],
+        );
     }
 
-    pub fn delete_token(&mut self, key: TokenKey) {
+    /// Replaces a token of `grant`, whose row then stays until `keep_until`.
+    pub fn update_token(
+        &mut self,
+        grant: GrantId,
+        key: TokenKey,
+        token: Token,
+        keep_until: Timestamp,
+    ) {
+        let sql = "UPDATE tokens SET expires_at = $2, record = $3 WHERE id = $1";
+        self.execute(sql, args![Arg::text(key), keep_until, Arg::json(&token)]);
+        self.touch(Scope::Grant(grant));
+        self.changes.tokens.push((key, Some(Arc::new(token))));
+    }
+
+    /// `grant` is `None` for a client-credentials token, which no node caches.
+    pub fn delete_token(&mut self, grant: Option<GrantId>, key: TokenKey) {
         self.execute("DELETE FROM tokens WHERE id = $1", vec![Arg::text(key)]);
-        self.invalidate(Stale::Token(key));
+        grant
+            .into_iter()
+            .for_each(|grant| self.touch(Scope::Grant(grant)));
+        self.changes.tokens.push((key, None));
     }
 
-    /// Deletes a client's client-credentials tokens.
-    pub async fn delete_tokens_of(&mut self, client: &str) -> Result<()> {
-        for row in self
-            .fetch("SELECT id FROM tokens WHERE client_id = $1", args![client])
-            .await?
-        {
-            self.invalidate(Stale::Token(row.parsed(0)?));
-        }
+    /// Deletes a client's client-credentials tokens. One that is being issued meanwhile starts over.
+    pub fn delete_tokens_of(&mut self, client: &str) {
         self.execute("DELETE FROM tokens WHERE client_id = $1", args![client]);
-        Ok(())
+        self.touch(scope_of_client(client));
     }
 }

@@ -1,276 +1,252 @@
-//! A transaction: read, decide, write, commit.
+//! What a running transaction reads and writes through. Each table's file adds its writes to [`Tx`].
 //!
-//! Reads see everything committed before it and none of its own writes. Dropping it writes nothing,
-//! except that the proof in its [`Wants`] stays spent.
+//! Writes are held here until the commit. Lookups see them at once. An SQL query cannot, so a query
+//! of a table that the transaction has written fails, and never answers without those writes.
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
-
-use super::bulk::{Insert, Rows};
-use super::cache::{Cache, Loaded};
-use super::changes::Stale;
-use super::db::{Arg, Row, records};
-use super::writer::{Batch, Returned};
-use super::{Once, Read, Result, StoreError, attempts};
-use crate::grant::{
-    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, GrantId, Link, Policy, Token,
-    TokenKey,
-};
-
-/// What a transaction will read. Anything left out still works, at the cost of its own query.
-#[derive(Default)]
-pub struct Wants {
-    /// A proof or assertion to spend. See [`Tx::is_first_use`].
-    pub once: Option<Once>,
-    /// A token, with its chain.
-    pub token: Option<TokenKey>,
-    /// The attempt under an idempotency key.
-    pub slot: Option<String>,
-    /// An attempt, with its chain.
-    pub attempt: Option<AttemptId>,
-}
+use super::commit::{Commit, CommitResult, Merge, Staged, Table, Writes};
+use super::db::{Arg, Row};
+use super::scope::{Claim, Revision, Scope, ScopeState};
+use super::snapshot::{Changes, Lookup, Snapshot};
+use super::{Read, Result, Store, StoreError};
+use crate::grant::{Chain, Policy, Token, TokenKey};
 
 pub struct Tx {
-    /// Absent only while a query has it.
-    lease: Option<Lease>,
-    policy: Arc<Policy>,
-    first_use: bool,
-    pub(super) administrator: Option<Arc<str>>,
-    pub(super) staged: Staged,
+    pub(super) store: Store,
+    lookup: Lookup,
+    snapshot: Snapshot,
+    /// The last transaction of this node whose writes `snapshot` shows ahead of the database.
+    after: Option<Arc<Staged>>,
+    is_replay: bool,
+    /// The scopes that it has read, as it found them.
+    read: Vec<ScopeState>,
+    has_read_again: bool,
+    /// The scopes that it changes without having read them.
+    touched: Vec<Scope>,
+    /// New counts for [`ScopeState::delegations`].
+    pub(super) delegation_counts: Vec<(Scope, i64)>,
+    pub(super) changes: Changes,
+    writes: Writes,
 }
 
 impl Tx {
-    pub(super) fn new(lease: Lease, first_use: bool) -> Self {
-        let policy = lease.batch.as_ref().map(|batch| batch.cache.policy.clone());
+    pub(super) fn new(
+        store: Store,
+        lookup: Lookup,
+        snapshot: Snapshot,
+        after: Option<Arc<Staged>>,
+        is_replay: bool,
+    ) -> Self {
         Self {
-            policy: policy.unwrap_or_default(),
-            lease: Some(lease),
-            first_use,
-            administrator: None,
-            staged: Staged::default(),
+            read: snapshot.state.into_iter().collect(),
+            store,
+            lookup,
+            snapshot,
+            after,
+            is_replay,
+            has_read_again: false,
+            touched: Vec::new(),
+            delegation_counts: Vec::new(),
+            changes: Changes::default(),
+            writes: Writes::default(),
         }
     }
 
-    /// Whether [`Wants::once`] had never been seen before, on any node.
-    pub fn is_first_use(&self) -> bool {
-        self.first_use
+    /// What the transaction's own lookup finds.
+    pub fn found(&self) -> Snapshot {
+        let mut snapshot = self.snapshot.clone();
+        snapshot.apply(&self.lookup, &self.changes);
+        snapshot
     }
 
-    /// Returns once the writes are durable.
-    pub async fn commit(self) -> Result<()> {
-        let (done, durable) = oneshot::channel();
-        self.lease
-            .ok_or(StoreError::Stopped)?
-            .give_back(Some((self.staged, done)));
-        durable.await.map_err(|_| StoreError::Stopped)?
+    /// The token that the transaction looked up, with its key and its chain, if all exist.
+    pub fn found_token(&self) -> Option<(TokenKey, Arc<Token>, Chain)> {
+        let found = self.found();
+        Some((self.lookup.as_token()?.key, found.token?, found.chain?))
     }
 
-    pub async fn token(&mut self, key: TokenKey) -> Result<Option<Arc<Token>>> {
-        let batch = self.batch()?;
-        let cached = batch.cache.tokens.get(&key).cloned();
-        if cached.is_some() || batch.unknown_tokens.contains(&key) {
-            return Ok(cached);
+    /// Whether the proof that the transaction spends had been used before.
+    pub fn is_replay(&self) -> bool {
+        self.is_replay
+    }
+
+    /// Looks up something more, and adds its scope to the transaction's. What is read of that scope
+    /// from here on is still so at the commit.
+    pub async fn include(&mut self, lookup: impl Into<Lookup>) -> Result<Snapshot> {
+        let lookup = lookup.into();
+        if let Lookup::Scope(scope) = lookup
+            && self.state(scope).is_some()
+        {
+            return Ok(Snapshot::of_policy(self.snapshot.policy.clone()));
         }
-        self.load(vec![key], Vec::new(), move |cache, loaded| {
-            cache.token(loaded, &key).cloned()
-        })
-        .await
-    }
-
-    pub async fn chain(&mut self, id: DelegationId) -> Result<Option<Chain>> {
-        if let Some(chain) = self.batch()?.cache.chain(&Loaded::default(), &id) {
-            return Ok(Some(chain));
+        let snapshot = self.peek(lookup).await?;
+        if let Some(state) = snapshot
+            .state
+            .filter(|state| self.state(state.scope).is_none())
+        {
+            self.read.push(state);
         }
-        self.load(Vec::new(), vec![id], move |cache, loaded| {
-            cache.chain(loaded, &id)
-        })
-        .await
+        Ok(snapshot)
     }
 
-    pub async fn attempt(&mut self, id: AttemptId) -> Result<Option<Attempt>> {
-        match self.batch()?.attempts.get(&id) {
-            Some(attempt) => Ok(Some(attempt.clone())),
-            None => Ok(records(self.fetch(attempts::BY_ID, vec![Arg::list([id])]).await?)?.pop()),
-        }
+    /// Looks up something that the decision can bear to see change before the commit.
+    pub async fn peek(&mut self, lookup: Lookup) -> Result<Snapshot> {
+        self.await_earlier_writes().await?;
+        let mut snapshot = self.store.look_up(lookup.clone()).await?;
+        snapshot.apply(&lookup, &self.changes);
+        Ok(snapshot)
     }
 
-    pub async fn attempt_in(&mut self, slot: &str) -> Result<Option<Attempt>> {
-        match self.batch()?.slots.get(slot).copied() {
-            Some(Some(id)) => self.attempt(id).await,
-            Some(None) => Ok(None),
-            None => Ok(records(
-                self.fetch(attempts::BY_SLOT, vec![Arg::list([slot])])
-                    .await?,
-            )?
-            .pop()),
-        }
-    }
-
-    /// Sets [`Grant::full`]. It is only ever in memory, and is kept though the transaction is dropped.
-    pub fn note_full(&mut self, grant: GrantId, second: i64, limit: String) {
-        let batch = self.lease.as_mut().and_then(|lease| lease.batch.as_mut());
-        if let Some(mut cached) = batch.and_then(|batch| batch.cache.grants.get_mut(&grant)) {
-            Arc::make_mut(&mut cached.value.0).full = Some((second, limit));
-        }
-    }
-
-    /// Runs a statement at commit, after this transaction's rows have been put.
+    /// Runs a statement at the commit, before any row is put.
     pub(super) fn execute(&mut self, sql: &'static str, args: Vec<Arg>) {
-        self.staged.statements.push((sql, args));
+        self.writes.statements.push((sql, args));
     }
 
-    /// Tells every cache that a statement changes this.
-    pub(super) fn invalidate(&mut self, stale: Stale) {
-        self.staged.stale.push(stale);
+    /// Writes a whole row, in one statement with the batch's other rows of its table.
+    pub(super) fn put(&mut self, table: &'static Table, row: Vec<Arg>) {
+        self.writes.rows.push((table, row));
     }
 
-    /// Puts a row, whose first column is its key, together with the batch's others of its table.
-    pub(super) fn put(&mut self, table: &'static Insert, row: Vec<Arg>) {
-        self.staged.rows.put(table, row);
+    /// Gives `scope` a new revision at the commit. Every write to something that nodes cache says so.
+    pub(super) fn touch(&mut self, scope: Scope) {
+        if self.state(scope).is_none() {
+            self.touched.push(scope);
+        }
     }
 
-    /// Tells every cache that a row that was put replaces an older one.
-    pub(super) fn replace(&mut self, change: Replacement) {
-        self.staged.replaced.push(change);
+    /// `scope` as the transaction found it, if it has read it.
+    pub(super) fn state(&self, scope: Scope) -> Option<ScopeState> {
+        self.read.iter().find(|state| state.scope == scope).copied()
     }
 
-    fn batch(&self) -> Result<&Batch> {
-        self.lease
-            .as_ref()
-            .and_then(|lease| lease.batch.as_deref())
-            .ok_or(StoreError::Stopped)
+    pub(super) fn scopes(&self) -> Vec<Scope> {
+        self.read.iter().map(|state| state.scope).collect()
     }
 
-    async fn load<T: Send + 'static>(
-        &mut self,
-        keys: Vec<TokenKey>,
-        leaves: Vec<DelegationId>,
-        pick: impl FnOnce(&Cache, &Loaded) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.query(|batch| {
-            Box::pin(async move {
-                let loaded = batch.cache.load(&mut batch.conn, &keys, leaves).await?;
-                let picked = pick(&batch.cache, &loaded);
-                batch.cache.keep(loaded);
-                Ok(picked)
-            })
-        })
-        .await
+    /// New tokens, events and counts of refusals change no decision, so they need no scope's turn.
+    pub(super) fn changes_its_scopes(&self) -> bool {
+        let Writes { statements, rows } = &self.writes;
+        !statements.is_empty() || rows.iter().any(|(table, _)| table.merge == Merge::Replace)
     }
 
-    /// Uses the batch's connection in a task of its own. Others depend on that connection, so a
-    /// caller who hangs up must not leave it halfway through a statement.
-    async fn query<T: Send + 'static>(
-        &mut self,
-        work: impl for<'a> FnOnce(&'a mut Batch) -> Work<'a, T> + Send + 'static,
-    ) -> Result<T> {
-        let mut lease = self.lease.take().ok_or(StoreError::Stopped)?;
-        let task = tokio::spawn(async move {
-            let mut result = Err(StoreError::Stopped);
-            if let Some(batch) = lease.batch.as_deref_mut() {
-                result = match batch.send().await {
-                    Ok(()) => work(batch).await,
-                    Err(error) => Err(error),
-                };
-                batch.failure = batch.failure.take().or(result.as_ref().err().cloned());
+    pub(super) fn discard_writes(&mut self) {
+        (
+            self.writes,
+            self.changes,
+            self.touched,
+            self.delegation_counts,
+        ) = Default::default();
+    }
+
+    pub(super) fn builds_on_pending(&self) -> bool {
+        self.after.as_ref().is_some_and(|after| after.is_pending())
+    }
+
+    pub(super) fn has_read_again(&self) -> bool {
+        self.has_read_again
+    }
+
+    /// Whether all that the transaction read was committed, and all true at one moment.
+    pub(super) async fn reads_stand(&self) -> Result<bool> {
+        if let Some(after) = &self.after
+            && after.result().await? != CommitResult::Committed
+        {
+            return Ok(false);
+        }
+        for state in self.read.iter().filter(|_| self.has_read_again) {
+            let now = Box::pin(self.store.look_up(Lookup::Scope(state.scope)))
+                .await?
+                .state;
+            if now.map(|now| now.revision) != Some(state.revision) {
+                return Ok(false);
             }
-            (lease, result)
+        }
+        Ok(true)
+    }
+
+    /// With `claims`, the commit depends on the scopes that were read, and replaces their revisions.
+    pub(super) fn into_commit(mut self, claims: bool) -> Commit {
+        self.touched.sort_unstable();
+        self.touched.dedup();
+        self.touched
+            .retain(|scope| !self.read.iter().any(|state| state.scope == *scope));
+        let read = self.read.iter().filter(|_| claims).map(|state| Claim {
+            expected: Some(state.revision),
+            next: ScopeState {
+                revision: Revision::generate(),
+                ..*state
+            },
         });
-        let (lease, result) = task.await.map_err(|_| StoreError::Stopped)?;
-        self.lease = Some(lease);
-        result
+        let touched = self
+            .touched
+            .iter()
+            .map(|scope| Claim::unconditional(*scope, Revision::generate()));
+        let mut claims: Vec<_> = read.chain(touched).collect();
+        for (scope, count) in self.delegation_counts {
+            if let Some(claim) = claims.iter_mut().find(|claim| claim.next.scope == scope) {
+                claim.next.delegations = Some(count);
+            }
+        }
+        let is_described = self.writes.statements.is_empty()
+            && matches!(
+                claims[..],
+                [Claim {
+                    expected: Some(_),
+                    ..
+                }]
+            );
+        Commit {
+            staged: Staged::new(claims, self.changes, is_described),
+            after: self.after,
+            policy: Some(Revision(self.snapshot.policy.revision().operator)),
+            proof: None,
+            writes: self.writes,
+        }
+    }
+
+    /// Any further read goes to the database, which must first have the writes that we build on.
+    /// If those were lost, this transaction is lost too, whatever it goes on to read.
+    pub(super) async fn await_earlier_writes(&mut self) -> Result<()> {
+        self.has_read_again = true;
+        if let Some(after) = &self.after {
+            after.result().await?;
+        }
+        Ok(())
+    }
+
+    fn has_written_to(&self, query: &str) -> Option<&'static str> {
+        let Writes { statements, rows } = &self.writes;
+        let changed = statements
+            .iter()
+            .filter_map(|(sql, _)| tables_of(sql).next());
+        let mut written = changed.chain(rows.iter().map(|(table, _)| table.name));
+        written.find(|table| tables_of(query).any(|read| read == *table))
     }
 }
 
-type Work<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+/// The tables that a statement names, beginning with the one that it changes.
+fn tables_of(sql: &str) -> impl Iterator<Item = &str> {
+    let words = || {
+        sql.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty())
+    };
+    let pairs = words().zip(words().skip(1));
+    pairs.filter_map(|(word, next)| {
+        matches!(word, "FROM" | "JOIN" | "INTO" | "UPDATE").then_some(next)
+    })
+}
 
 impl Read for Tx {
     async fn fetch(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<Row>> {
-        self.query(move |batch| Box::pin(batch.conn.fetch(sql, args)))
-            .await
+        if let Some(table) = self.has_written_to(sql) {
+            return Err(StoreError::QueryAfterWrite(table));
+        }
+        self.await_earlier_writes().await?;
+        Box::pin(self.store.node.shared.pool.query(sql, args, Ok)).await
     }
 
     fn policy(&self) -> &Arc<Policy> {
-        &self.policy
-    }
-}
-
-/// The batch, on loan. However the borrower ends, it goes back to the writer.
-pub struct Lease {
-    batch: Option<Box<Batch>>,
-    home: Option<oneshot::Sender<Returned>>,
-}
-
-impl Lease {
-    pub fn new(batch: Box<Batch>, home: oneshot::Sender<Returned>) -> Self {
-        Self {
-            batch: Some(batch),
-            home: Some(home),
-        }
-    }
-
-    fn give_back(&mut self, committed: Option<(Staged, oneshot::Sender<Result<()>>)>) {
-        if let (Some(batch), Some(home)) = (self.batch.take(), self.home.take()) {
-            drop(home.send(Returned { batch, committed }));
-        }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.give_back(None);
-    }
-}
-
-/// The writes of one transaction.
-#[derive(Default)]
-pub struct Staged {
-    pub rows: Rows,
-    pub replaced: Vec<Replacement>,
-    pub attempts: Vec<Attempt>,
-    pub statements: Vec<(&'static str, Vec<Arg>)>,
-    pub stale: Vec<Stale>,
-}
-
-/// The new value of something that caches may hold.
-pub enum Replacement {
-    Token(TokenKey),
-    Delegation(Arc<Delegation>),
-    Ledger(Link),
-    Grant(Arc<Grant>),
-    /// A change to [`Grant::spare`] alone, which no row and no other cache has.
-    Spare(Arc<Grant>),
-}
-
-impl Replacement {
-    /// Updates the writer's own cache, and returns what all others must drop.
-    pub fn apply(self, cache: &mut Cache) -> Option<Stale> {
-        let stale = match &self {
-            Self::Token(key) => Some(Stale::Token(*key)),
-            Self::Delegation(node) => Some(Stale::Grant(node.grant)),
-            Self::Ledger(link) => Some(Stale::Grant(link.node.grant)),
-            Self::Grant(grant) => Some(Stale::Grant(grant.id)),
-            Self::Spare(_) => None,
-        };
-        match self {
-            Self::Token(key) => drop(cache.tokens.remove(&key)),
-            Self::Delegation(node) => {
-                if let Some(mut link) = cache.links.get_mut(&node.id()) {
-                    link.value.node = node;
-                }
-            }
-            Self::Ledger(Link { node, ledger }) => {
-                if let Some(mut link) = cache.links.get_mut(&node.id()) {
-                    link.value.ledger = ledger;
-                }
-            }
-            Self::Grant(grant) | Self::Spare(grant) => {
-                if let Some(mut cached) = cache.grants.get_mut(&grant.id) {
-                    cached.value.0 = grant;
-                }
-            }
-        }
-        stale
+        &self.snapshot.policy
     }
 }

@@ -1,20 +1,12 @@
-//! The request that the running task serves, for the log and the rate limits. It stands in for a
+//! The id of the request that the running task serves, for the log alone. It stands in for a
 //! tracing span, which would cost more than the rest of a request's bookkeeping together.
-
-use std::net::IpAddr;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 tokio::task_local! {
-    pub static CURRENT: Current;
-}
-
-pub struct Current {
-    pub id: RequestId,
-    /// Whom to count the request against. `None` for a withdrawal or an outcome, which no limit blocks.
-    pub limited: Option<IpAddr>,
+    pub static CURRENT: RequestId;
 }
 
 /// Only letters, digits and `-_.:=`, so it needs no escaping in a header or a log.

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use cors::any_origin;
 pub use form::Form;
 
+use crate::authority::document::Document;
 use crate::config::Config;
 use crate::error::{Code, Error, Result};
 use crate::terms;
@@ -71,6 +72,21 @@ pub fn json(status: StatusCode, value: &impl Serialize) -> Response {
     match serde_json::to_writer(&mut body, value) {
         Ok(()) => uncached(status, "application/json", body),
         Err(error) => Error::internal(error).into_response(),
+    }
+}
+
+impl IntoResponse for Document {
+    /// If a long one fails on the way, the connection is cut, so a whole response is a whole document.
+    fn into_response(self) -> Response {
+        let content_type = if self.is_signed {
+            "application/jwt"
+        } else {
+            "application/json"
+        };
+        let body = self
+            .into_whole()
+            .map_or_else(|long| Body::from_stream(long.into_stream()), Body::from);
+        uncached(StatusCode::OK, content_type, body)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::admin::Page;
 use crate::admin::audit::{self as trail, Trail};
 use crate::admin::grants::{self as granted, Grant, Settlement, WhichAttempts};
 use crate::admin::keys::{self as signing, Key};
-use crate::authority::status::off_thread;
+use crate::authority::document::Document;
 use crate::error::{Error, Result};
 use crate::web;
 use crate::wire::{Attempt, Receipt, Withdrawal};
@@ -49,8 +49,8 @@ pub async fn grants(app: Admin, which: Filter<granted::Which>) -> Result<Respons
 
 /// Withdraw a grant. It undoes no booking
 #[utoipa::path(delete, path = "/grants/{id}", responses((status = 200, body = Withdrawal)))]
-pub async fn withdraw(app: Admin, id: Id) -> Result<Response> {
-    ok(granted::withdraw(&app, &id.0).await)
+pub async fn withdraw(app: Admin, id: Id) -> Result<Document> {
+    granted::withdraw(&app, &id.0).await
 }
 
 /// Withdraw every grant of a person, who stays enabled
@@ -71,14 +71,8 @@ pub async fn withdraw_of_agent(app: Admin, id: Id) -> Result<StatusCode> {
 #[utoipa::path(get, path = "/grants/{id}/receipt", responses(
     (status = 200, content((Receipt = "application/json"), (String = "application/jwt"))),
 ))]
-pub async fn receipt(app: Admin, id: Id, headers: HeaderMap) -> Result<Response> {
-    const SIGNED: &str = "application/jwt";
-    if web::accepts(&headers, SIGNED) {
-        let jwt = granted::signed_receipt(&app, &id.0).await?;
-        return Ok(web::uncached(StatusCode::OK, SIGNED, jwt));
-    }
-    let receipt = granted::receipt(&app, &id.0).await;
-    off_thread(move || ok(receipt)).await
+pub async fn receipt(app: Admin, id: Id, headers: HeaderMap) -> Result<Document> {
+    granted::receipt(&app, &id.0, web::accepts(&headers, "application/jwt")).await
 }
 
 /// List attempts whose outcome is unknown, oldest first

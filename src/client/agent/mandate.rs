@@ -161,6 +161,7 @@ impl Mandate {
         let connection = self.connection();
         let url = below(&connection.issuer.metadata.gate_endpoint, &["check"]);
         let body = GateRequest {
+            spend_proof: false,
             token: None,
             dpop: None,
             idempotency_key: None,

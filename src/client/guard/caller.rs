@@ -98,6 +98,7 @@ impl Presented {
             idempotency_key: self.idempotency_key.clone(),
             delegation_id: None,
             resource: None,
+            spend_proof: false,
             operation,
         }
     }

@@ -18,8 +18,7 @@ use openidconnect::core::{
 };
 use openidconnect::{
     AuthorizationCode, ClaimsVerificationError, CsrfToken, JwsSigningAlgorithm, Nonce,
-    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RequestTokenError, Scope,
-    TokenResponse,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RequestTokenError, TokenResponse,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,13 +26,14 @@ use serde_json::{Value, json};
 pub use provider::Discovery;
 
 use super::session::{self, SignedIn};
+use crate::authority::people;
 use crate::clock::{self, Seconds};
 use crate::config::Upstream;
 use crate::error::{Code, Error, Result};
 use crate::grant::{Event, EventKind, Person, PersonId};
 use crate::identity::Identity;
 use crate::store::accounts::{self, Membership};
-use crate::store::{Read, Tx};
+use crate::store::{Read, Scope, Tx};
 use crate::{jose, secret};
 use claims::Claims;
 use provider::Provider;
@@ -106,7 +106,13 @@ pub async fn begin(identity: &Identity, browser: &str, next: &str, afresh: bool)
     let challenge = PkceCodeChallenge::from_code_verifier_sha256(&trip.verifier(identity));
     let mut request = (provider.client)
         .authorize_url(flow, || state, || nonce)
-        .add_scopes(upstream.scopes.iter().cloned().map(Scope::new))
+        .add_scopes(
+            upstream
+                .scopes
+                .iter()
+                .cloned()
+                .map(openidconnect::Scope::new),
+        )
         .set_pkce_challenge(challenge);
     if afresh {
         // `max_age` is what obliges a provider to state `auth_time` (OpenID Connect Core §3.1.2.1).
@@ -153,21 +159,30 @@ pub async fn finish(identity: &Identity, trip: &Trip, answer: &Answer<'_>) -> Re
         groups: claims.groups(upstream)?,
     };
 
-    let (mut tx, now) = (identity.store.write().await?, identity.clock.now());
-    let person = match accounts::at_provider(&mut tx, &upstream.issuer, subject).await? {
-        Some(account) => account.person,
-        None => add_person(&mut tx, claims.name(upstream), now).await?,
-    };
-    if person.disabled {
-        return Err(Code::AccessDenied.because("This account is disabled."));
-    }
-    tx.put_membership(person.id, subject, &membership);
-    let session = session::start(&mut tx, person.id, "upstream", proved_at.min(now), now);
-    tx.commit().await?;
-    Ok(SignedIn {
-        session,
-        mark: None,
-    })
+    let now = identity.clock.now();
+    let scope = Scope::named(&format!("{} {subject}", upstream.issuer));
+    let signing_in = identity.store.transact(scope, async |tx| {
+        let mut account = accounts::at_provider(tx, &upstream.issuer, subject).await?;
+        if let Some(id) = account.as_ref().map(|account| account.person.id) {
+            // Only what is read within their scope can tell that they are not being disabled.
+            tx.include(Scope::Person(id)).await?;
+            account = accounts::get(tx, id).await?;
+        }
+        let person = match account {
+            Some(account) => account.person,
+            None => add_person(tx, claims.name(upstream), now).await?,
+        };
+        if person.disabled {
+            return Err(Code::AccessDenied.because("This account is disabled."));
+        }
+        tx.put_membership(person.id, subject, &membership);
+        let session = session::start(tx, person.id, "upstream", proved_at.min(now), now);
+        Ok(SignedIn {
+            session,
+            mark: None,
+        })
+    });
+    signing_in.await
 }
 
 async fn redeem(
@@ -271,6 +286,7 @@ fn payload(verified: &CoreIdToken) -> Option<Value> {
 }
 
 async fn add_person(tx: &mut Tx, wish: Option<String>, now: Timestamp) -> Result<Person> {
+    tx.include(people::scope_of_names()).await?;
     let person = Person {
         id: PersonId::generate(),
         name: free_name(tx, wish).await?,

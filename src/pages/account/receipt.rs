@@ -2,22 +2,21 @@
 //! what was only reported apart.
 
 use askama::Template;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::{IntoResponse, Response};
 
 use super::allowance::{Used, used};
 use super::tree::Tree;
 use super::{Summary, narrator, own_grant, summary};
-use crate::authority::status::{RECEIPT_TYPE, off_thread};
+use crate::authority::{not_found, receipt};
 use crate::error::Result;
-use crate::grant::{Branch, Person};
+use crate::grant::Person;
 use crate::pages::activity::{Activity, Narrator, data_lines};
 use crate::pages::view::{counted, names, when};
 use crate::pages::visit::{Frame, Visit, show};
 use crate::present::Wording;
+use crate::store::{Read, grants};
 use crate::terms::inert;
-use crate::web;
 use crate::wire::RefusalRecord;
 
 /// The most attempts, and the most refusals, on the page. The download has all.
@@ -126,40 +125,30 @@ fn refused(record: &RefusalRecord, narrator: &Narrator) -> Refused {
 }
 
 pub async fn json(visit: Visit, person: Person) -> Result<Response> {
-    let branch = own_grant(&visit, &person).await?;
-    off_thread(move || {
-        let body = web::json(StatusCode::OK, &branch.receipt(&visit.app.config.issuer));
-        Ok(download(&branch, "json", body))
-    })
-    .await
+    download(&visit, &person, false).await
 }
 
 pub async fn signed(visit: Visit, person: Person) -> Result<Response> {
-    let (branch, policy) = (
-        own_grant(&visit, &person).await?,
-        visit.app.store.policy().await?,
-    );
-    off_thread(move || {
-        let app = &visit.app;
-        let jwt = app.authority.sign(
-            &policy,
-            RECEIPT_TYPE,
-            &branch.receipt(&app.config.issuer),
-            branch.now,
-        )?;
-        Ok(download(
-            &branch,
-            "jwt",
-            web::uncached(StatusCode::OK, "application/jwt", jwt),
-        ))
-    })
-    .await
+    download(&visit, &person, true).await
 }
 
-fn download(branch: &Branch, extension: &str, body: Response) -> Response {
+async fn download(visit: &Visit, person: &Person, is_signed: bool) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let grant = grants::get(&mut db, visit.id("grant")?).await?;
+    let root = grant
+        .filter(|grant| grant.person == person.id)
+        .map(|grant| grant.root);
+    let chain = db
+        .chains(root.as_slice())
+        .await?
+        .pop()
+        .ok_or_else(|| not_found("grant"))?;
+    let receipt =
+        receipt::receipt(&visit.app.authority, db.policy(), chain.leaf(), is_signed).await?;
+    let extension = if is_signed { "jwt" } else { "json" };
     let disposition = format!(
         "attachment; filename=\"receipt-{}.{extension}\"",
-        branch.chain.grant.id
+        chain.grant.id
     );
-    ([(CONTENT_DISPOSITION, disposition)], body).into_response()
+    Ok(([(CONTENT_DISPOSITION, disposition)], receipt).into_response())
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::app::App;
 use crate::authority::consent::View;
-use crate::authority::status::off_thread;
+use crate::authority::status;
 use crate::error::Result;
 use crate::grant::{Attempt, Chain, PersonId, Policy};
 use crate::pages::view::{Notice, Tone, counted, grant_route, names};
@@ -43,8 +43,10 @@ impl Context {
         let unknown = attempts::unknown_of(&mut db, person, now, SEARCHED).await?;
         let mut standing = Vec::new();
         if let Some(chain) = &view.current {
-            let rows = attempts::standing_in_branch(&mut db, &chain.leaf().path).await?;
-            standing = off_thread(move || Ok(rows.parse()?)).await?;
+            standing = status::branch(&app.authority, chain.leaf().id())
+                .await?
+                .attempts;
+            standing.retain(|attempt| attempt.is_unsettled() || attempt.stands());
         }
         Ok(Self {
             live,

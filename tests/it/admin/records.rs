@@ -155,10 +155,12 @@ async fn the_audit_trail_streams_whole_and_filters() {
     let world = &admin.world;
     let held = world.approve(hotel(json!({}))).await;
     let before = admin.audit("").await;
-    let mut tx = world.app.store.write().await.unwrap();
-    (0..1200)
-        .for_each(|_| tx.record(Event::new(EventKind::TokenRevoked, world.now()).agent("worker")));
-    tx.commit().await.unwrap();
+    let event = || Event::new(EventKind::TokenRevoked, world.now()).agent("worker");
+    let recording = world
+        .app
+        .store
+        .write(|tx| (0..1200).for_each(|_| tx.record(event())));
+    recording.await.unwrap();
     admin.act("/people/bob/disable").await.expect(200);
 
     let all = admin.get("/audit").await;

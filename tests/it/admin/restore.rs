@@ -1,7 +1,6 @@
 //! Backups, and the step that follows a restore.
 
 use serde_json::json;
-use sqlx::Connection;
 
 use super::{
     authenticate, edit_config, is_signed_in, run, run_in, signed_receipt, unknown_booking, verify,
@@ -76,34 +75,6 @@ async fn the_step_after_a_restore_ends_all_that_gives_access_on_a_running_node()
         fresh.receipt().await.expect(200).get("possibly_incomplete"),
         None
     );
-}
-
-#[tokio::test]
-async fn a_node_that_has_seen_lost_revisions_still_hears_of_the_step() {
-    let world = World::new().await;
-    let held = world.approve(hotel(json!({}))).await;
-    let other = world.another_node().await;
-    assert!(world.hotels().is_active(&held).await);
-
-    let back = "UPDATE state SET revision = revision - 3; DELETE FROM changes WHERE revision > (SELECT revision FROM state)";
-    if world.database.is_sqlite() {
-        let mut conn = sqlx::SqliteConnection::connect(&world.database.url)
-            .await
-            .unwrap();
-        sqlx::raw_sql(back).execute(&mut conn).await.unwrap();
-    } else {
-        let mut conn = sqlx::PgConnection::connect(&world.database.url)
-            .await
-            .unwrap();
-        sqlx::raw_sql(back).execute(&mut conn).await.unwrap();
-    }
-    mandated::authority::restore::end_everything(&other.app.authority)
-        .await
-        .unwrap();
-    for _ in 0..5 {
-        authenticate(&other, "hotels", SECRET).await.expect(200);
-    }
-    assert!(!world.hotels().is_active(&held).await);
 }
 
 #[tokio::test]

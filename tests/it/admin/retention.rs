@@ -35,16 +35,18 @@ async fn an_old_receipt_goes_whole_but_not_while_it_is_live_or_unresolved() {
         .assert_refused("term_violated");
     let booked = hotels.complete(&booker, &booking(json!({}))).await;
     // More attempts than one transaction deletes.
-    let mut tx = world.app.store.write().await.unwrap();
-    let mut copy = attempts::get(&mut tx, booked.parse().unwrap())
+    let mut db = world.app.store.read().await.unwrap();
+    let mut copy = attempts::get(&mut db, booked.parse().unwrap())
         .await
         .unwrap()
         .unwrap();
-    for _ in 0..1100 {
-        (copy.id, copy.slot) = (mandated::grant::AttemptId::generate(), None);
-        tx.insert_attempt(copy.clone());
-    }
-    tx.commit().await.unwrap();
+    let copying = world.app.store.write(|tx| {
+        for _ in 0..1100 {
+            (copy.id, copy.idempotency_digest) = (mandated::grant::AttemptId::generate(), None);
+            tx.put_attempt(copy.clone());
+        }
+    });
+    copying.await.unwrap();
     let (unresolved, attempt) = unknown_booking(&world).await;
     let live = world
         .approve(hotel(json!({"expires_at": world.now().plus(60 * DAY)})))

@@ -37,7 +37,7 @@ async fn expired_rows_go_while_fifty_writes_succeed_and_receipts_stay() {
     // Past the end of every grant, and so of every refresh token.
     world.advance(8 * 86_400);
     jobs::clean_up(&world.app).await.unwrap();
-    for table in ["tokens", "proofs", "requests"] {
+    for table in ["tokens", "proofs", "proof_log", "requests"] {
         assert_eq!(world.database.count(table).await, 0, "{table}");
     }
     let receipt = unresolved.receipt().await.expect(200);

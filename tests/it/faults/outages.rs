@@ -84,6 +84,7 @@ impl Scene {
     /// While only writing is impossible, reads go on and stay true.
     async fn assert_only_writes_fail(&self, node: &World) {
         self.assert_writes_fail(node).await;
+        assert_unavailable(&node.get("/readyz").await);
         assert!(node.hotels().is_active(&self.live).await);
         assert!(!node.hotels().is_active(&self.withdrawn).await);
     }
@@ -170,7 +171,7 @@ async fn assert_survives(outage: Link) {
 const FILL_POSTGRES: &str = "
     CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS
         $$ BEGIN RAISE 'no space left on device' USING ERRCODE = 'disk_full'; END $$;
-    CREATE CONSTRAINT TRIGGER no_room AFTER UPDATE ON state INITIALLY DEFERRED
+    CREATE CONSTRAINT TRIGGER no_room AFTER INSERT OR UPDATE ON commit_counters INITIALLY DEFERRED
         FOR EACH ROW EXECUTE FUNCTION no_room()";
 
 #[tokio::test]
@@ -188,7 +189,7 @@ async fn a_full_disk_gives_503_until_there_is_room() {
             "DROP TABLE ballast; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)",
         ]
     } else {
-        [FILL_POSTGRES, "DROP TRIGGER no_room ON state"]
+        [FILL_POSTGRES, "DROP TRIGGER no_room ON commit_counters"]
     };
     sql.run(fill).await;
     scene.assert_only_writes_fail(&process.world).await;

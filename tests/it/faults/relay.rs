@@ -13,7 +13,7 @@ pub enum Link {
     Closed,
     /// Connections stay open and nothing comes back, as when its host vanishes.
     Silent,
-    /// Up until the next `COMMIT`, which is never delivered, and silent from then on.
+    /// Up until the next commit, which is never delivered, and silent from then on.
     SilentFromCommit,
 }
 
@@ -61,7 +61,7 @@ async fn carry(mut client: TcpStream, server: String, link: watch::Sender<Link>)
         let asking = async {
             let mut bytes = Vec::with_capacity(1 << 16);
             while asked.read_buf(&mut bytes).await? > 0 {
-                if *link.borrow() == Link::SilentFromCommit && bytes.ends_with(b"COMMIT\0") {
+                if *link.borrow() == Link::SilentFromCommit && is_commit(&bytes) {
                     link.send_replace(Link::Silent);
                     std::future::pending::<()>().await;
                 }
@@ -82,4 +82,14 @@ async fn carry(mut client: TcpStream, server: String, link: watch::Sender<Link>)
         _ = copying => return,
     }
     drop(watched.wait_for(|link| *link != Link::Silent).await);
+}
+
+/// Whether `bytes` prepare the statement that commits a batch, or run it: only its arguments begin
+/// with four numbers, each after its length.
+fn is_commit(bytes: &[u8]) -> bool {
+    let has_number_at = |window: &[u8], place: usize| window[place * 12..][..4] == [0, 0, 0, 8];
+    bytes
+        .windows(48)
+        .any(|window| (0..4).all(|place| has_number_at(window, place)))
+        || bytes.windows(12).any(|window| window == b"WITH trusted")
 }

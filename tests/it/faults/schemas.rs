@@ -69,7 +69,7 @@ async fn the_store_has_the_schema_that_the_sqlite_migrations_make() {
     let world = World::new().await;
     let expected = describe(reference).await;
     let actual = describe(Sql::connect(&world.database.url).await).await;
-    assert!(expected.contains("attempts unique (slot) partial"));
+    assert!(expected.contains("attempts unique (idempotency_digest) partial"));
     let differences: Vec<_> = expected.symmetric_difference(&actual).collect();
     assert!(differences.is_empty(), "{differences:#?}");
 }

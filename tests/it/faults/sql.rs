@@ -50,7 +50,8 @@ impl Sql {
         );
         self.run(&format!(
             "{numbers} INSERT INTO tokens (id, expires_at, record) SELECT 'old' || i, i, '' FROM n;
-             {numbers} INSERT INTO proofs (revision, expires_at, digests) SELECT -i, i, '' FROM n;
+             {numbers} INSERT INTO proofs (digest, expires_at) SELECT i, i FROM n;
+             {numbers} INSERT INTO proof_log (revision, expires_at, digests) SELECT -i, i, '' FROM n;
              {numbers} INSERT INTO requests (id, expires_at, record, entries)
                        SELECT 'old' || i, i, '', '' FROM n"
         ))
@@ -59,7 +60,7 @@ impl Sql {
 
     /// Whether any of the rows of [`Sql::add_expired`] is left.
     pub async fn has_expired(&mut self) -> bool {
-        let any = ["tokens", "proofs", "requests"]
+        let any = ["tokens", "proofs", "proof_log", "requests"]
             .map(|table| format!("SELECT 'left' FROM {table} WHERE expires_at < 1000000"));
         !self.texts(&any.join(" UNION ")).await.is_empty()
     }

@@ -79,7 +79,7 @@ async fn clean_up_leaves_receipts_unresolved_attempts_and_withdrawals() {
 
     world.advance(365 * 86_400);
     clean_up(&world.app).await.unwrap();
-    for table in ["tokens", "proofs", "requests"] {
+    for table in ["tokens", "proofs", "proof_log", "requests"] {
         assert_eq!(world.database.count(table).await, 0, "{table}");
     }
     let receipt = root.receipt().await.expect(200);

@@ -264,7 +264,9 @@ fn a_query_that_began_before_a_withdrawal_answers_no_later_question() {
         let stands = async || {
             let standing = other
                 .store
-                .standing_of(root.delegation.parse().unwrap())
+                .look_up(mandated::store::Lookup::Delegation(
+                    root.delegation.parse().unwrap(),
+                ))
                 .await;
             standing.is_ok_and(|standing| !standing.chain.unwrap().is_withdrawn())
         };

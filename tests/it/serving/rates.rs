@@ -57,7 +57,7 @@ async fn anonymous_requests_past_the_limit_write_nothing() {
     let link = pocket.plain_link(&Agent::code_flow(&text));
     assert_eq!(Reply::of(world.http.get(&link)).await.status, 303);
     let device = pocket.post("/device_authorization", &ask).await;
-    let proofs = world.database.count("proofs").await;
+    let proofs = world.database.count(world.database.table_of_proofs()).await;
 
     assert_eq!(Reply::of(world.http.get(&link)).await.status, 429);
     assert_limited(&pocket.push(&details, &[]).await, "anonymous");
@@ -74,7 +74,10 @@ async fn anonymous_requests_past_the_limit_write_nothing() {
         .await
         .assert_error(400, "slow_down");
     assert_eq!(world.database.count("requests").await, 2);
-    assert_eq!(world.database.count("proofs").await, proofs);
+    assert_eq!(
+        world.database.count(world.database.table_of_proofs()).await,
+        proofs
+    );
 
     let elsewhere = world.http.get(&link).header("x-forwarded-for", "192.0.2.1");
     assert_eq!(Reply::of(elsewhere).await.status, 303);

@@ -41,6 +41,15 @@ impl Database {
         self.url.starts_with("sqlite:")
     }
 
+    /// The table that gains a row when a proof is used.
+    pub fn table_of_proofs(&self) -> &'static str {
+        if self.is_sqlite() {
+            "proof_log"
+        } else {
+            "proofs"
+        }
+    }
+
     pub async fn count(&self, table: &str) -> i64 {
         let sql = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
         if self.is_sqlite() {
