@@ -128,6 +128,23 @@ pub fn hand_off(port: u16, holders: &Holders) -> Calls {
 
 /// A booking, as an attempt or as a dry run.
 pub fn gate(route: &'static str, holders: &Holders) -> Calls {
+    match route {
+        "/gate/check" => booking(route, holders, "200", "\"would_allow\":true"),
+        _ => booking(route, holders, "201", "\"pending\""),
+    }
+}
+
+/// A booking with a token that has been withdrawn.
+pub fn refused(holders: &Holders) -> Calls {
+    booking("/gate/attempts", holders, "403", "inactive_token")
+}
+
+fn booking(
+    route: &'static str,
+    holders: &Holders,
+    status: &'static str,
+    expected: &'static str,
+) -> Calls {
     let (operation, url) = (seed::booking().to_string(), format!("{HOTELS}/bookings"));
     each(holders, move |holder| {
         let (token, key) = (pick(&holder.access), mandated::secret::text());
@@ -142,9 +159,6 @@ pub fn gate(route: &'static str, holders: &Holders) -> Calls {
             proof: None,
             body,
         };
-        match route {
-            "/gate/check" => post.expecting("200", "\"would_allow\":true"),
-            _ => post.expecting("201", "\"pending\""),
-        }
+        post.expecting(status, expected)
     })
 }

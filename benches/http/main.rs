@@ -3,14 +3,18 @@
 
 #![allow(clippy::unwrap_used, reason = "a wrong answer must stop the run")]
 
+mod abuse;
+mod baseline;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/browser.rs"]
 mod browser;
 mod calls;
 mod chart;
+mod cluster;
 mod compare;
 mod load;
 mod process;
+mod relay;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/reply.rs"]
 mod reply;
@@ -24,7 +28,9 @@ const PASSWORD: &str = "correct horse battery";
 const SECRET: &str = "0123456789abcdef0123456789abcdef";
 const HOTELS: &str = "https://hotels.example";
 
-const SCENARIOS: [&str; 5] = ["compare", "scale", "cores", "rest", "soak"];
+const SCENARIOS: [&str; 8] = [
+    "compare", "scale", "cores", "rest", "soak", "cluster", "abuse", "baseline",
+];
 
 /// While profiling, `BENCH_SERVER`, `BENCH_CALL` and `BENCH_DATA` keep a run to names that contain them.
 fn is_wanted(variable: &str, name: &str) -> bool {
@@ -52,6 +58,9 @@ async fn main() {
                 "scale" => stress::scale().await,
                 "cores" => stress::cores().await,
                 "rest" => rest::run().await,
+                "cluster" => cluster::run().await,
+                "abuse" => abuse::run().await,
+                "baseline" => baseline::run().await,
                 _ => stress::soak().await,
             }
         }

@@ -44,10 +44,29 @@ impl Process {
 
     /// Resident memory in MiB.
     pub fn memory(&self) -> f64 {
+        self.mebibytes("VmRSS:")
+    }
+
+    /// The most resident memory that it has had, in MiB.
+    pub fn peak_memory(&self) -> f64 {
+        self.mebibytes("VmHWM:")
+    }
+
+    pub fn signal(&self, name: &str) {
+        let mut kill = Command::new("kill");
+        assert!(
+            kill.args(["-s", name, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    fn mebibytes(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let kib = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:"))
+            .find_map(|line| line.strip_prefix(field))
             .unwrap();
         kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
@@ -93,12 +112,17 @@ pub struct Installation {
     pub port: u16,
     /// Where the service `shop` is registered, for a run that starts one.
     pub shop_port: u16,
+    pub binary: String,
     database: String,
     folder: TempDir,
 }
 
 impl Installation {
     pub async fn new(engine: Engine) -> Self {
+        Self::of(BINARY, engine).await
+    }
+
+    pub async fn of(binary: &str, engine: Engine) -> Self {
         // Beside the build, since the system's temporary folder may be in memory.
         let (folder, port) = (
             TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
@@ -134,6 +158,7 @@ impl Installation {
         let installation = Self {
             port,
             shop_port,
+            binary: binary.to_owned(),
             database,
             folder,
         };
@@ -160,10 +185,33 @@ impl Installation {
         let config = self.file("mandated.toml");
         Process::start(
             cores,
-            &[BINARY, "serve", "--config", config.to_str().unwrap()],
+            &[&self.binary, "serve", "--config", config.to_str().unwrap()],
             self.port,
         )
         .await
+    }
+
+    /// One of several nodes, on a port of its own, that reaches PostgreSQL by the port `relay`.
+    pub async fn serve_through(&self, relay: u16) -> Process {
+        let (port, mut database) = (free_port(), url::Url::parse(&self.database).unwrap());
+        database.set_port(Some(relay)).unwrap();
+        let config = std::fs::read_to_string(self.file("mandated.toml")).unwrap();
+        let listen = |port| format!("listen = '127.0.0.1:{port}'");
+        let config = config
+            .replace(&listen(self.port), &listen(port))
+            .replace(&self.database, database.as_str());
+        let file = self.file(&format!("{port}.toml"));
+        std::fs::write(&file, config).unwrap();
+        Process::start(
+            "0,1",
+            &[&self.binary, "serve", "--config", file.to_str().unwrap()],
+            port,
+        )
+        .await
+    }
+
+    pub fn database_port(&self) -> u16 {
+        url::Url::parse(&self.database).unwrap().port().unwrap()
     }
 
     /// So that PostgreSQL does no work for it while the next server is measured.

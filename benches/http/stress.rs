@@ -192,7 +192,7 @@ pub async fn soak() {
             "| {minute} | {per_second:.0} | {p99:.1} | {:.0} |",
             server.memory()
         );
-        for table in ["tokens", "delegations", "proofs"] {
+        for table in ["tokens", "delegations", "proof_log"] {
             print!(" {} |", installation.rows(table).await);
         }
         println!();
