@@ -107,6 +107,11 @@ fn install() -> anyhow::Result<&'static Recorded> {
     metrics::describe_counter!("mandated_rate_limited_total", "Requests over a rate limit.");
     metrics::describe_counter!("mandated_job_failures_total", "Failed background work.");
     metrics::describe_histogram!("mandated_commit_transactions", "Writes in one commit.");
+    metrics::describe_counter!(
+        "mandated_commit_conflicts_total",
+        "Transactions that ran again."
+    );
+    metrics::counter!("mandated_commit_conflicts_total").increment(0);
     metrics::describe_gauge!("mandated_build_info", "The version that is running.");
     metrics::gauge!("mandated_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
     // Prometheus sees no increase in a counter that is born at 1, so an alert would miss the first error.

@@ -259,6 +259,13 @@ impl Pool {
 
     pub async fn close(&self) {
         either!(self, Self, pool => pool.close().await);
+        // SQLite's last connection moves the log into the database file. Two that close together
+        // each leave it to the other, so one more does it alone. Failing that, the log stays.
+        if let Self::Sqlite(pool) = self
+            && let Ok(last) = pool.connect_options().connect().await
+        {
+            drop(last.close().await);
+        }
     }
 
     /// Waits for a statement, but past `LOCK_TIMEOUT` only while the server shows signs of life: a slow

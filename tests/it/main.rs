@@ -10,6 +10,7 @@ mod faults;
 mod flow;
 mod formats;
 mod gate;
+mod layers;
 mod mcp;
 mod model;
 mod oauth;

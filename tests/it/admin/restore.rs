@@ -2,10 +2,8 @@
 
 use serde_json::json;
 
-use super::{
-    authenticate, edit_config, is_signed_in, run, run_in, signed_receipt, unknown_booking, verify,
-};
-use crate::support::{Reply, SECRET, World, booking, hotel};
+use super::{edit_config, is_signed_in, run, run_in, signed_receipt, unknown_booking, verify};
+use crate::support::{Reply, World, booking, hotel};
 
 #[tokio::test]
 async fn the_step_after_a_restore_ends_all_that_gives_access_on_a_running_node() {

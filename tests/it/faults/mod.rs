@@ -2,14 +2,18 @@
 
 mod cleanup;
 mod cluster;
+mod damage;
+mod failover;
 mod kills;
 mod limits;
 mod logs;
 mod outages;
+mod postgres;
 pub mod process;
 mod relay;
 mod schemas;
 mod sql;
+mod trust;
 
 use std::net::SocketAddr;
 use std::time::Duration;

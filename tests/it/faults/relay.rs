@@ -21,6 +21,7 @@ pub struct Relay {
     /// The database's URL, through the relay.
     pub url: String,
     link: watch::Sender<Link>,
+    server: watch::Sender<String>,
     _running: AbortOnDropHandle<()>,
 }
 
@@ -34,16 +35,26 @@ impl Relay {
             .unwrap();
         let link = watch::Sender::new(Link::Up);
         let shared = link.clone();
+        let (server, target) = watch::channel(server);
         let running = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, server.clone(), shared.clone()));
+                tokio::spawn(carry(client, target.borrow().clone(), shared.clone()));
             }
         });
         Self {
             url: url.into(),
             link,
+            server,
             _running: AbortOnDropHandle::new(running),
         }
+    }
+
+    /// Leads new connections to another port, as a moved address would, and closes the old ones.
+    pub async fn switch_to(&self, port: u16) {
+        self.set(Link::Closed);
+        self.link.closed().await;
+        self.server.send_replace(format!("127.0.0.1:{port}"));
+        self.set(Link::Up);
     }
 
     pub fn set(&self, link: Link) {

@@ -103,3 +103,42 @@ async fn an_agent_rehearses_only_in_its_own_branch() {
         ["inactive_token"]
     );
 }
+
+#[tokio::test]
+async fn a_dry_run_spends_its_proof_on_every_node_only_when_asked() {
+    let (world, root, hotels) = granted(rooms(1, "1000")).await;
+    let other = world.another_node().await.hotels();
+    let mut body = hotels.body(&root, &search());
+    for service in [&hotels, &other] {
+        assert_eq!(
+            service.post("/gate/check", &body).await.expect(200)["would_allow"],
+            true
+        );
+    }
+    body["spend_proof"] = true.into();
+    let racers = (0..20).map(|turn| [&hotels, &other][turn % 2].post("/gate/check", &body));
+    let verdicts: Vec<_> = futures_util::future::join_all(racers)
+        .await
+        .iter()
+        .map(|reply| reply.expect(200))
+        .collect();
+    let (allowed, refused): (Vec<_>, Vec<_>) = verdicts
+        .iter()
+        .partition(|verdict| verdict["would_allow"] == true);
+    assert_eq!(allowed.len(), 1);
+    assert!(
+        refused
+            .iter()
+            .all(|verdict| verdict["reasons"][0]["code"] == "bad_proof")
+    );
+
+    body["spend_proof"] = false.into();
+    assert_eq!(
+        other.post("/gate/check", &body).await.expect(200)["reasons"][0]["code"],
+        "bad_proof"
+    );
+    other
+        .post("/gate/attempts", &body)
+        .await
+        .assert_refused("bad_proof");
+}

@@ -7,6 +7,7 @@ mod dry_runs;
 mod durability;
 pub mod fixtures;
 mod idempotency;
+mod large;
 mod limits;
 mod outcomes;
 pub mod person;

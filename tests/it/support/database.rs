@@ -33,6 +33,14 @@ impl Database {
         }
     }
 
+    /// The database at `url`, on a server of the test's own.
+    pub fn at(url: String) -> Self {
+        Self {
+            url,
+            folder: TempDir::new().unwrap(),
+        }
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }

@@ -77,7 +77,11 @@ impl World {
     }
 
     pub async fn start(setup: Setup) -> Self {
-        let database = Arc::new(Database::new().await);
+        Self::on(Database::new().await, setup).await
+    }
+
+    pub async fn on(database: Database, setup: Setup) -> Self {
+        let database = Arc::new(database);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let listen = listener.local_addr().unwrap();
         let config = format!(
