@@ -14,8 +14,10 @@ export const METADATA = {
 
 export interface Caller {
   person: string;
-  token: string;
-  dpop?: { proof: string; method: string; url: string };
+  /** The tool that the gate has let this request call. */
+  tool?: string;
+  /** Why not, if the gate refused the call. */
+  refusal?: string;
 }
 
 interface Verdict {
@@ -37,8 +39,11 @@ async function post(path: string, body: object): Promise<Response> {
   throw new Error(`${path} answered ${answer.status}: ${await answer.text()}`);
 }
 
-function ask(path: string, { token, dpop }: Caller, facts: { tool?: string }): Promise<Response> {
-  return post(path, { token, dpop, operation: { type: "tool_call", action: "call", facts } });
+/** The tool that a request calls, if it calls one. */
+async function toolOf(request: Request): Promise<string | undefined> {
+  const body: unknown = await request.clone().json().catch(() => undefined);
+  const { method, params } = (body ?? {}) as { method?: unknown; params?: { name?: unknown } };
+  return method === "tools/call" && typeof params?.name === "string" ? params.name : undefined;
 }
 
 function challenge(scheme: string, error?: string): Response {
@@ -47,7 +52,8 @@ function challenge(scheme: string, error?: string): Response {
 }
 
 /** The caller, or the 401 that sends a client to ask for consent. Nothing is cached. */
-export async function identify({ method, headers }: Request): Promise<Caller | Response> {
+export async function admit(request: Request): Promise<Caller | Response> {
+  const { method, headers } = request;
   const [, sent, token] = /^(Bearer|DPoP) +(\S+)$/i.exec(headers.get("authorization") ?? "") ?? [];
   if (!sent || !token) return challenge("Bearer");
   const scheme = sent.toLowerCase() === "dpop" ? "DPoP" : "Bearer";
@@ -55,21 +61,18 @@ export async function identify({ method, headers }: Request): Promise<Caller | R
   const standing = (await answer.json()) as { active: false } | { active: true; sub: string; token_type: string };
   // A token that is bound to a key never counts as Bearer.
   if (!standing.active || standing.token_type !== scheme) return challenge(scheme, "invalid_token");
-  if (scheme === "Bearer") return { person: standing.sub, token };
 
-  // A dry run checks the proof and spends nothing. The URL is ours, never the request's `Host`.
-  const dpop = { proof: headers.get("dpop") ?? "", method, url: RESOURCE.href };
-  const caller = { person: standing.sub, token, dpop };
-  const { reasons } = (await (await ask("/gate/check", caller, {})).json()) as Verdict;
+  // The URL is ours, never the request's `Host`.
+  const dpop = scheme === "DPoP" ? { proof: headers.get("dpop") ?? "", method, url: RESOURCE.href } : undefined;
+  const [person, tool] = [standing.sub, await toolOf(request)];
+  if (!tool && !dpop) return { person };
+
+  // A tool call spends one of the calls that the person allowed. Any other request spends only its proof.
+  const asked = { token, dpop, operation: { type: "tool_call", action: "call", facts: { tool } } };
+  const verdict = await (tool ? post("/gate/attempts", asked) : post("/gate/check", { ...asked, spend_proof: true }));
+  if (verdict.status === 201) return { person, tool };
+  const { reasons } = (await verdict.json()) as Verdict;
   if (reasons.some(({ code }) => code === "inactive_token")) return challenge(scheme, "invalid_token");
   if (reasons.some(({ code }) => code === "bad_proof")) return challenge(scheme, "invalid_dpop_proof");
-  return caller;
-}
-
-/** Spends one of the calls that the person allowed. Returns the reasons if the gate refuses. */
-export async function admit(caller: Caller, tool: string): Promise<string | undefined> {
-  const answer = await ask("/gate/attempts", caller, { tool });
-  if (answer.status === 201) return undefined;
-  const { reasons } = (await answer.json()) as Verdict;
-  return `Refused. ${reasons.map(({ code, message }) => `${code}: ${message}`).join(" ")}`;
+  return { person, refusal: reasons.map(({ code, message }) => `${code}: ${message}`).join(" ") };
 }

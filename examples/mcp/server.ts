@@ -5,15 +5,14 @@ import { toNodeHandler } from "@modelcontextprotocol/node";
 import { type CallToolResult, createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
 
-import { admit, type Caller, identify, METADATA, METADATA_URL, RESOURCE } from "./gate.ts";
+import { admit, type Caller, METADATA, METADATA_URL, RESOURCE } from "./gate.ts";
 
 const notesByPerson = new Map<string, string[]>();
 
 function tools(caller: Caller): McpServer {
-  /** Does `work` only if the gate says so. Otherwise the model is told why not. */
-  async function gated(tool: string, work: (notes: string[]) => string): Promise<CallToolResult> {
-    const refusal = await admit(caller, tool);
-    if (refusal) return { isError: true, content: [{ type: "text", text: refusal }] };
+  /** Does `work` only if the gate said so. Otherwise the model is told why not. */
+  function gated(tool: string, work: (notes: string[]) => string): CallToolResult {
+    if (caller.tool !== tool) return { isError: true, content: [{ type: "text", text: `Refused. ${caller.refusal}` }] };
     const notes = notesByPerson.get(caller.person) ?? [];
     notesByPerson.set(caller.person, notes);
     return { content: [{ type: "text", text: work(notes) }] };
@@ -41,7 +40,7 @@ async function handle(request: Request): Promise<Response> {
   const origin = request.headers.get("origin");
   if (origin && origin !== RESOURCE.origin) return new Response(null, { status: 403 });
 
-  const caller = await identify(request);
+  const caller = await admit(request);
   return caller instanceof Response ? caller : createMcpHandler(() => tools(caller)).fetch(request);
 }
 

@@ -146,6 +146,25 @@ test("a bound token is no use without its key", async (t) => {
   }
 });
 
+test("a proof works once, whatever its request did", async (t) => {
+  const options = await withDpop();
+  const { client, saved } = await connect(current, options);
+  t.after(() => client.close());
+  const accessToken = saved.tokens.access_token;
+  const calls = [{ name: "list_notes" }, { name: "add_note", arguments: { text: 7 } }];
+  for (const message of [{ method: "tools/list" }, ...calls.map((params) => ({ method: "tools/call", params }))]) {
+    const headers = {
+      authorization: `DPoP ${accessToken}`,
+      dpop: await options.dpop().buildProof({ htm: "POST", htu: resource, accessToken }),
+      accept: "application/json, text/event-stream",
+      "content-type": "application/json",
+    };
+    const send = () => fetch(resource, { method: "POST", headers, body: JSON.stringify({ jsonrpc: "2.0", id: 1, ...message }) });
+    assert.equal((await send()).status, 200);
+    assert.match((await send()).headers.get("www-authenticate"), /invalid_dpop_proof/);
+  }
+});
+
 test("a page of another origin can register and read errors, and cannot read our pages", async () => {
   const page = await newPhone(browser);
   await page.goto(landing.origin);

@@ -21,7 +21,7 @@ use crate::wire::{
 /// [`Guard`]. Without axum's router, find it in the request's extensions.
 ///
 /// That says who is calling, not what they may do. Ask with [`read`](Self::read) or
-/// [`attempt`](Self::attempt), once: the gate spends the request's proof.
+/// [`attempt`](Self::attempt), once, and before the handler returns: the gate spends the request's proof.
 #[derive(Clone)]
 pub struct Caller(Arc<Call>);
 
@@ -30,6 +30,8 @@ struct Call {
     presented: Presented,
     standing: Standing,
     allowed: AtomicBool,
+    /// Whether the gate has answered an attempt that came with the proof.
+    proof_is_spent: AtomicBool,
 }
 
 /// What introspection said when the request arrived.
@@ -111,6 +113,7 @@ impl Caller {
             presented,
             standing,
             allowed: AtomicBool::new(false),
+            proof_is_spent: AtomicBool::new(false),
         }))
     }
 
@@ -131,7 +134,7 @@ impl Caller {
         } = &*self.0;
         let granted = standing.entries_for(&operation).next().is_some();
         if !granted || standing.gate_required.contains(&operation.action) {
-            let permit = Permit::request(guard, presented.for_gate(operation)).await?;
+            let permit = self.request_permit(operation).await?;
             if permit.is_effect() {
                 permit.abandon().await;
                 return Err(Rejection::Misused(
@@ -166,7 +169,7 @@ impl Caller {
 
     /// Asks the gate to check an effect and reserve its allowance. Only its 201 yields a [`Permit`].
     pub async fn attempt(&self, operation: Operation) -> Result<Permit, Rejection> {
-        let permit = Permit::request(&self.0.guard, self.0.presented.for_gate(operation)).await?;
+        let permit = self.request_permit(operation).await?;
         self.allow();
         Ok(permit)
     }
@@ -174,6 +177,20 @@ impl Caller {
     /// Says that this request needs a live token and nothing more, like MCP's `initialize`.
     pub fn no_action(&self) {
         self.allow();
+    }
+
+    async fn request_permit(&self, operation: Operation) -> Result<Permit, Rejection> {
+        let permit = Permit::request(&self.0.guard, self.0.presented.for_gate(operation)).await;
+        if !matches!(permit, Err(Rejection::Unavailable(_) | Rejection::InvalidRequest(_))) {
+            self.0.proof_is_spent.store(true, Ordering::Relaxed);
+        }
+        permit
+    }
+
+    /// What the request came with, if that includes a proof which the server has yet to spend.
+    pub(super) fn unspent(&self) -> Option<&Presented> {
+        let Call { presented, proof_is_spent, .. } = &*self.0;
+        (presented.dpop.is_some() && !proof_is_spent.load(Ordering::Relaxed)).then_some(presented)
     }
 
     fn allow(&self) {

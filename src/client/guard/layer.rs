@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use axum::extract::OriginalUri;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, Request};
+use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use oauth2::AccessToken;
 use serde::Deserialize;
@@ -17,7 +17,9 @@ use super::caller::Presented;
 use super::{Caller, Guard, Rejection, Standing};
 use crate::client::{DPOP, Error, IDEMPOTENCY_KEY};
 use crate::jose::dpop;
-use crate::wire::{Operation, RelayedProof};
+use crate::wire::{GateRequest, Operation, ReasonCode, RelayedProof, Verdict};
+
+const ENDED: &str = "the token has ended, or is not for this service";
 
 /// A service behind a [`Guard`].
 #[derive(Debug, Clone)]
@@ -65,12 +67,9 @@ where
                         .call(Request::from_parts(parts, body))
                         .await?
                         .into_response();
-                    let status = response.status();
-                    if (status.is_success() || status.is_redirection()) && !caller.was_allowed() {
-                        let rule = "a handler succeeded without leave from `Caller::read`, `attempt` or `no_action`";
-                        Rejection::Misused(rule).into_response()
-                    } else {
-                        response
+                    match guard.release(&caller, response.status()).await {
+                        Ok(()) => response,
+                        Err(rejection) => rejection.into_response(),
                     }
                 }
                 Err(rejection) => rejection.into_response(),
@@ -105,7 +104,7 @@ impl Guard {
             .map_err(|error| Rejection::InvalidProof(error.to_string()))?;
 
         let Some(standing) = self.introspect(&presented.token).await? else {
-            let ended = Rejection::InvalidToken("the token has ended, or is not for this service");
+            let ended = Rejection::InvalidToken(ENDED);
             return Err(self.recall(&presented).await?.unwrap_or(ended));
         };
         match (standing.key(), proof) {
@@ -127,6 +126,30 @@ impl Guard {
             }
         }
         Ok(Caller::new(self.clone(), presented, standing))
+    }
+
+    /// Whether a handler's response may leave. A proof works once on all replicas, so one that the
+    /// handler did not take to the gate is spent here. That cannot be done on arrival, because the
+    /// gate would then refuse the handler's own attempt as a replay.
+    async fn release(&self, caller: &Caller, status: StatusCode) -> Result<(), Rejection> {
+        if (status.is_success() || status.is_redirection()) && !caller.was_allowed() {
+            let rule = "a handler succeeded without leave from `Caller::read`, `attempt` or `no_action`";
+            return Err(Rejection::Misused(rule));
+        }
+        let Some(presented) = caller.unspent().filter(|_| !status.is_server_error()) else {
+            return Ok(());
+        };
+        // Only the proof matters, so the operation is one that nothing grants.
+        let request = GateRequest { spend_proof: true, ..presented.for_gate(Operation::new("none", "none")) };
+        let verdict: Verdict = self.ask_gate("check", &request).await?.json()?;
+        for reason in verdict.reasons {
+            match reason.code {
+                ReasonCode::BadProof => return Err(Rejection::InvalidProof(reason.message)),
+                ReasonCode::InactiveToken => return Err(Rejection::InvalidToken(ENDED)),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn presented(&self, request: &Parts) -> Result<Presented, Rejection> {

@@ -1,7 +1,7 @@
 //! The proofs that this process has accepted.
 //!
-//! The gate spends a proof for the whole cluster, but introspection never sees one. This memory
-//! covers the calls that stop there.
+//! The server spends each proof for all replicas, but that of a read only once its handler has
+//! answered. This memory keeps a replay to the same process from reaching the handler at all.
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;

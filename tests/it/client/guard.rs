@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::Path;
 use axum::routing::post;
-use mandated::client::{Advice, Caller, Credentials, Error, Guard};
+use mandated::client::{Advice, Caller, Credentials, Error, Guard, Rejection};
 use mandated::jose::{self, SigningKey};
 use mandated::wire::ReasonCode;
 use serde_json::{Value, json};
@@ -192,6 +193,40 @@ async fn one_proof_sent_twenty_times_at_once_reads_once() {
         assert_challenge(reply, "invalid_dpop_proof", "used before");
     }
     assert_eq!(shop.done(), 1);
+}
+
+#[tokio::test]
+async fn a_proof_works_at_one_replica_only() {
+    async fn handle(Path(how): Path<String>, caller: Caller) -> Result<&'static str, Rejection> {
+        let search = || serde_json::from_value(search()).unwrap();
+        match how.as_str() {
+            "open" => caller.no_action(),
+            "refuse" => return Err(Rejection::InvalidRequest("no such room".into())),
+            _ => caller.read(search()).await?,
+        }
+        Ok("private")
+    }
+    let shop = Shop::new().await;
+    let mut replicas = Vec::new();
+    for _ in 0..4 {
+        let (listener, url) = listen().await;
+        let guard = Guard::new(&shop.issuer, "shop", Credentials::secret(SECRET), &shop.url);
+        let routes = Router::new().route("/{how}", post(handle)).layer(guard.unwrap());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        replicas.push(url);
+    }
+    let token = shop.mandate(search_only()).await.access_token().await.unwrap();
+    for (path, status) in [("/read", 200), ("/open", 200), ("/refuse", 400)] {
+        let signed = shop.signed(shop.bare("", &json!({})), &token, &shop.key, path);
+        let headers = signed.build().unwrap().headers().clone();
+        let send = |url| Reply::of(shop.world.http.post(format!("{url}{path}")).headers(headers.clone()));
+        let replies = futures_util::future::join_all(replicas.iter().map(send)).await;
+        let (served, replays): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == status);
+        assert_eq!(served.len(), 1, "{path}: {replies:?}");
+        for replay in replays {
+            assert_challenge(replay, "invalid_dpop_proof", "used");
+        }
+    }
 }
 
 #[tokio::test]
