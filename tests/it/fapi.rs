@@ -165,7 +165,8 @@ async fn browsers_are_told_to_keep_to_https() {
     let text = std::fs::read_to_string(plain.config_file()).unwrap();
     std::fs::write(
         plain.config_file(),
-        text.replace(&plain.issuer, "https://as.example"),
+        text.replace(&plain.issuer, "https://as.example")
+            + "[http]\ntrusted_proxies = ['127.0.0.1']",
     )
     .unwrap();
     let behind_a_proxy = plain.another_node().await;

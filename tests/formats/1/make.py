@@ -291,9 +291,18 @@ def dump(folder, postgres):
     if not postgres:
         return "\n".join(sqlite3.connect(folder / "mandated.db").iterdump())
     command = ["pg_dump", "--inserts", "--no-owner", "--no-privileges", postgres]
-    lines = subprocess.check_output(command, text=True).replace(" public.", " ").splitlines()
-    noise = "--", "\\", "SET ", "SELECT pg_catalog"
-    return "\n".join(line for line in lines if line and not line.startswith(noise))
+    text = subprocess.check_output(command, text=True)
+    kept, is_quoted = [], False
+    for line in text.splitlines():
+        if is_quoted:
+            kept.append(line)
+        elif line and not line.startswith(("--", "\\", "SET ", "SELECT pg_catalog")):
+            # The tests load it into a schema of their own.
+            kept.append(line.replace(" public.", " ", 1))
+        else:
+            continue
+        is_quoted ^= line.count("'") % 2 == 1
+    return "\n".join(kept)
 
 
 def main(binary, postgres=None):
