@@ -181,7 +181,7 @@ impl Caller {
 
     async fn request_permit(&self, operation: Operation) -> Result<Permit, Rejection> {
         let permit = Permit::request(&self.0.guard, self.0.presented.for_gate(operation)).await;
-        if !matches!(permit, Err(Rejection::Unavailable(_) | Rejection::InvalidRequest(_))) {
+        if !matches!(permit, Err(Rejection::Unavailable(_))) {
             self.0.proof_is_spent.store(true, Ordering::Relaxed);
         }
         permit
@@ -189,7 +189,11 @@ impl Caller {
 
     /// What the request came with, if that includes a proof which the server has yet to spend.
     pub(super) fn unspent(&self) -> Option<&Presented> {
-        let Call { presented, proof_is_spent, .. } = &*self.0;
+        let Call {
+            presented,
+            proof_is_spent,
+            ..
+        } = &*self.0;
         (presented.dpop.is_some() && !proof_is_spent.load(Ordering::Relaxed)).then_some(presented)
     }
 

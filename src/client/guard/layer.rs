@@ -133,14 +133,18 @@ impl Guard {
     /// gate would then refuse the handler's own attempt as a replay.
     async fn release(&self, caller: &Caller, status: StatusCode) -> Result<(), Rejection> {
         if (status.is_success() || status.is_redirection()) && !caller.was_allowed() {
-            let rule = "a handler succeeded without leave from `Caller::read`, `attempt` or `no_action`";
+            let rule =
+                "a handler succeeded without leave from `Caller::read`, `attempt` or `no_action`";
             return Err(Rejection::Misused(rule));
         }
         let Some(presented) = caller.unspent().filter(|_| !status.is_server_error()) else {
             return Ok(());
         };
         // Only the proof matters, so the operation is one that nothing grants.
-        let request = GateRequest { spend_proof: true, ..presented.for_gate(Operation::new("none", "none")) };
+        let request = GateRequest {
+            spend_proof: true,
+            ..presented.for_gate(Operation::new("none", "none"))
+        };
         let verdict: Verdict = self.ask_gate("check", &request).await?.json()?;
         for reason in verdict.reasons {
             match reason.code {
