@@ -154,8 +154,8 @@ fn operator() -> String {
     login.map_or("command".to_owned(), |login| format!("command:{login}"))
 }
 
-pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+pub fn main(args: impl Iterator<Item = std::ffi::OsString>) -> ExitCode {
+    let command = Cli::parse_from(args).command;
     crate::server::log::start(if matches!(command, Command::Serve(_)) {
         "warn,mandated=info"
     } else {

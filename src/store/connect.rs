@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::migrate::{Migrate, Migrator};
+use sqlx::migrate::{Migrate, Migration, MigrationType, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgPoolOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr};
 
 use super::Result;
 use super::checkpoint::LOG_PAGES;
@@ -116,7 +116,7 @@ async fn sqlite(path: &Path) -> sqlx::Result<Pool> {
         .row_buffer_size(1024)
         .disable_statement_logging();
     let mut conn = options.connect().await?;
-    migrate(sqlx::migrate!("migrations/sqlite"), &mut conn).await?;
+    migrate(include!(concat!(env!("OUT_DIR"), "/sqlite.rs")), &mut conn).await?;
     conn.close().await?;
     let pool = SqlitePoolOptions::new()
         .max_connections(CONNECTIONS)
@@ -158,7 +158,11 @@ async fn postgres(options: &PgConnectOptions) -> sqlx::Result<Pool> {
     let mut conn = options.connect().await?;
     require_primary(&mut conn).await?;
     // The migrator holds an advisory lock, so nodes that start together migrate once.
-    migrate(sqlx::migrate!("migrations/postgres"), &mut conn).await?;
+    migrate(
+        include!(concat!(env!("OUT_DIR"), "/postgres.rs")),
+        &mut conn,
+    )
+    .await?;
     conn.close().await?;
     let pool = PgPoolOptions::new()
         .max_connections(CONNECTIONS)
@@ -177,10 +181,24 @@ async fn postgres(options: &PgConnectOptions) -> sqlx::Result<Pool> {
     Ok(Pool::Postgres(pool.connect_lazy_with(options)))
 }
 
+/// Applies the `files` that `build.rs` lists, each a version, a description and its SQL.
+///
 /// A later version may have applied migrations that this one lacks. Whether we can still use the
 /// store is for its format number to say.
-async fn migrate(mut migrator: Migrator, conn: &mut impl Migrate) -> sqlx::Result<()> {
-    Ok(migrator
+async fn migrate(
+    files: &[(i64, &'static str, &'static str)],
+    conn: &mut impl Migrate,
+) -> sqlx::Result<()> {
+    let migrations = files.iter().map(|&(version, description, sql)| {
+        Migration::new(
+            version,
+            description.into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            false,
+        )
+    });
+    Ok(Migrator::with_migrations(migrations.collect())
         .set_ignore_missing(true)
         .run_direct(None, conn, false)
         .await?)

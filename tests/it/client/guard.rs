@@ -211,17 +211,32 @@ async fn a_proof_works_at_one_replica_only() {
     for _ in 0..4 {
         let (listener, url) = listen().await;
         let guard = Guard::new(&shop.issuer, "shop", Credentials::secret(SECRET), &shop.url);
-        let routes = Router::new().route("/{how}", post(handle)).layer(guard.unwrap());
+        let routes = Router::new()
+            .route("/{how}", post(handle))
+            .layer(guard.unwrap());
         tokio::spawn(axum::serve(listener, routes).into_future());
         replicas.push(url);
     }
-    let token = shop.mandate(search_only()).await.access_token().await.unwrap();
+    let token = shop
+        .mandate(search_only())
+        .await
+        .access_token()
+        .await
+        .unwrap();
     for (path, status) in [("/read", 200), ("/open", 200), ("/refuse", 400)] {
         let signed = shop.signed(shop.bare("", &json!({})), &token, &shop.key, path);
         let headers = signed.build().unwrap().headers().clone();
-        let send = |url| Reply::of(shop.world.http.post(format!("{url}{path}")).headers(headers.clone()));
+        let send = |url| {
+            Reply::of(
+                shop.world
+                    .http
+                    .post(format!("{url}{path}"))
+                    .headers(headers.clone()),
+            )
+        };
         let replies = futures_util::future::join_all(replicas.iter().map(send)).await;
-        let (served, replays): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == status);
+        let (served, replays): (Vec<_>, Vec<_>) =
+            replies.iter().partition(|reply| reply.status == status);
         assert_eq!(served.len(), 1, "{path}: {replies:?}");
         for replay in replays {
             assert_challenge(replay, "invalid_dpop_proof", "used");
