@@ -105,7 +105,7 @@ wire! {
     pub struct Operation {
         #[serde(rename = "type")]
         pub type_name: String,
-        /// The entry to use. Without it, the first whose action and terms fit.
+        /// The entry to use. Without it, the first whose action and terms fit and that is not used up.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub id: Option<String>,
         pub action: String,
@@ -231,6 +231,7 @@ wire! {
         LimitReached,
         AttemptUnresolved,
         ApprovalRequired,
+        Duplicate,
     }
 
     /// What a refused agent should do.
@@ -290,7 +291,7 @@ wire! {
         pub action: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub idempotency_key: Option<String>,
-        /// The facts that a term or limit checked. Others are not stored.
+        /// The facts that a term or limit checked, and those that the type shows. Others are not stored.
         #[cfg_attr(feature = "server", schema(value_type = Object))]
         pub facts: CheckedFacts,
         pub data: DeclaredData,

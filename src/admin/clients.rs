@@ -172,9 +172,10 @@ pub async fn add<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Clien
     }
     spec.insert("id".into(), id.into());
     let secret = needs_secret(&spec).then(secret::text);
+    let policy = app.store.policy().await?;
     let client = registry::add(
         &app.authority,
-        checked(app, S::KIND, spec, secret.as_deref())?,
+        checked(&policy, S::KIND, spec, secret.as_deref())?,
     )
     .await?;
     Ok(Client {
@@ -184,7 +185,7 @@ pub async fn add<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Clien
 }
 
 pub async fn change<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Client> {
-    let changes = stated(settings);
+    let (changes, policy) = (stated(settings), app.store.policy().await?);
     let next = |before: &grant::Client| {
         let mut spec = spec_of(before);
         // Live grants rest on these: a confidential agent's refresh tokens are bound to no key,
@@ -203,7 +204,7 @@ pub async fn change<S: Settings>(app: &App, id: &str, settings: &S) -> Result<Cl
         }
         spec.extend(changes.clone());
         let stand_in = needs_secret(&spec).then(secret::text);
-        let mut after = checked(app, S::KIND, spec, stand_in.as_deref())?;
+        let mut after = checked(&policy, S::KIND, spec, stand_in.as_deref())?;
         if stand_in.is_some() {
             after.registration_mut().credential = before.registration().credential.clone();
         }
@@ -275,12 +276,17 @@ fn needs_secret(spec: &Spec) -> bool {
     !spec.contains_key("jwks") && spec.get("public") != Some(&Value::Bool(true))
 }
 
-fn checked(app: &App, kind: Kind, mut spec: Spec, secret: Option<&str>) -> Result<grant::Client> {
+fn checked(
+    policy: &Policy,
+    kind: Kind,
+    mut spec: Spec,
+    secret: Option<&str>,
+) -> Result<grant::Client> {
     fn invalid(why: impl ToString) -> Error {
         Code::InvalidRequest.because(why.to_string())
     }
     spec.extend(secret.map(|secret| ("secret".to_owned(), secret.into())));
-    let (spec, catalog, folder) = (Value::Object(spec), &app.config.catalog, Path::new(""));
+    let (spec, catalog, folder) = (Value::Object(spec), policy.catalog(), Path::new(""));
     let client = match kind {
         Kind::Agent => AgentSpec::deserialize(spec)
             .map_err(invalid)?

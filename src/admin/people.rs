@@ -12,6 +12,7 @@ use crate::app::App;
 use crate::authority::people as authority;
 use crate::error::Result;
 use crate::identity::password;
+use crate::store::Read;
 use crate::store::admin::{self, Account};
 use crate::store::{attempts, people};
 use crate::wire::Attempt;
@@ -89,7 +90,8 @@ pub async fn list(app: &App, which: &Which) -> Result<Page<Person>> {
 pub async fn show(app: &App, who: &str) -> Result<PersonDetails> {
     let (mut db, now) = (app.store.read().await?, app.clock.now());
     let account = authority::find(&mut db, who).await?;
-    let ceilings = people::ceilings(&mut db, account.id, &app.config.catalog).await?;
+    let catalog = db.policy().catalog().clone();
+    let ceilings = people::ceilings(&mut db, account.id, &catalog).await?;
     let unknown = attempts::unknown_of(&mut db, account.id, now, LARGEST_PAGE).await?;
     Ok(PersonDetails {
         person: account.into(),

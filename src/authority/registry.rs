@@ -15,6 +15,7 @@ use crate::grant::policy::{ClientSecret, Credential, Disabled, Source};
 use crate::grant::{Client, Event, EventKind, Policy};
 use crate::secret;
 use crate::store::{Read, Scope, Tx};
+use crate::terms::Type;
 use crate::wire::Cause;
 
 /// The most secrets that one client has at a time.
@@ -242,6 +243,35 @@ pub async fn enable(authority: &Authority, kind: Kind, id: &str) -> Result<Clien
         Ok(client)
     });
     enabling.await
+}
+
+/// Adds a type on every node, in place of one of its name that was added before. Grants keep the
+/// version that they were approved under.
+pub async fn add_type(authority: &Authority, ty: &Type) -> Result<()> {
+    if !authority.config.catalog.has_room_for(ty.name()) {
+        let what = "built-in or configured type";
+        return Err(Rejection::Exists(what, ty.name().to_owned()).into());
+    }
+    let event = Event::new(EventKind::TypeAdded, authority.clock.now()).detail(ty.name());
+    let adding = authority.store.write(|tx| {
+        tx.add_type(ty);
+        tx.record(event);
+    });
+    Ok(adding.await?)
+}
+
+/// Removes a type that was added. No ceiling can then allow it, so its grants can do nothing until
+/// it is added again.
+pub async fn remove_type(authority: &Authority, name: &str) -> Result<()> {
+    let now = authority.clock.now();
+    let removing = authority.store.transact(Scope::Policy, async |tx| {
+        if !tx.remove_type(name).await? {
+            return Err(not_found("added type"));
+        }
+        tx.record(Event::new(EventKind::TypeRemoved, now).detail(name));
+        Ok(())
+    });
+    removing.await
 }
 
 /// Withdraws all that an agent holds or has handed on. It may ask again.

@@ -24,7 +24,7 @@ pub fn validate(
 ) -> Result<Vec<Entry>, Vec<Problem>> {
     let limits = &authority.config.limits;
     let rules = Rules {
-        catalog: &authority.config.catalog,
+        catalog: policy.catalog(),
         accepts: &|location, ty| {
             policy
                 .service_at(location)

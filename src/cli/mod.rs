@@ -10,6 +10,8 @@ mod output;
 mod receipt;
 mod records;
 mod serve;
+mod trial;
+mod types;
 mod users;
 
 use std::path::PathBuf;
@@ -42,9 +44,15 @@ enum Command {
     /// Check the configuration
     #[command(subcommand)]
     Config(check::Config),
-    /// Check type files
-    #[command(subcommand)]
-    Type(check::Type),
+    /// Check, try and add types
+    Type {
+        #[command(subcommand)]
+        command: types::Command,
+        #[command(flatten)]
+        file: ConfigFile,
+        #[command(flatten)]
+        out: Output,
+    },
     /// Manage the people who sign in
     User(Group<users::User>),
     /// Manage agents and their ceilings
@@ -199,7 +207,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             served
         }
         Command::Config(command) => command.run(),
-        Command::Type(command) => command.run(),
+        Command::Type { command, file, out } => command.run(&file, out).await,
         Command::User(command) => command.run().await,
         Command::Agent(command) => command.run().await,
         Command::Service(command) => command.run().await,

@@ -335,7 +335,9 @@ pub fn refuse(reasons: Vec<Reason>) -> Refusal {
 /// The next step that the most stubborn of some reasons calls for.
 fn most_stubborn(reasons: &[Reason]) -> Next {
     let step = |reason: &Reason| match (reason.code, reason.term.as_deref()) {
-        (ReasonCode::InactiveToken | ReasonCode::Completed, _) => (0, Next::Stop),
+        (ReasonCode::InactiveToken | ReasonCode::Completed | ReasonCode::Duplicate, _) => {
+            (0, Next::Stop)
+        }
         (ReasonCode::LimitReached, Some("attempts_per_grant")) => (0, Next::Stop),
         (ReasonCode::ActionNotGranted, _) => (1, Next::AskPerson),
         (ReasonCode::AttemptUnresolved, _) => (2, Next::Wait),

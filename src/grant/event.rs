@@ -89,6 +89,10 @@ pub enum EventKind {
     ClientEnabled,
     #[serde(rename = "client.secret_rotated")]
     SecretRotated,
+    #[serde(rename = "type.added")]
+    TypeAdded,
+    #[serde(rename = "type.removed")]
+    TypeRemoved,
     #[serde(rename = "key.added")]
     KeyAdded,
     #[serde(rename = "store.restored")]

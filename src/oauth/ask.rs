@@ -185,7 +185,7 @@ fn draft_scopes(
         let mut draft = configured
             .template
             .draft(&service.resource, request.created_at);
-        draft["id"] = free_id(ty, request).into();
+        draft["id"] = free_id(configured.template.default_id(), request).into();
         request.drafts.push(draft);
         names.push(name);
     }
@@ -200,15 +200,15 @@ fn draft_scopes(
     Ok(())
 }
 
-fn free_id(type_name: &str, request: &Request) -> String {
+fn free_id(usual: &str, request: &Request) -> String {
     let is_taken = |id: &str| {
         request.entries.iter().any(|entry| entry.id() == id)
             || request.drafts.iter().any(|draft| draft["id"] == id)
     };
-    let (mut id, mut number) = (type_name.to_owned(), 1);
+    let (mut id, mut number) = (usual.to_owned(), 1);
     while is_taken(&id) {
         number += 1;
-        id = format!("{type_name}-{number}");
+        id = format!("{usual}-{number}");
     }
     id
 }

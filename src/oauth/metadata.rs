@@ -1,16 +1,17 @@
 //! What anyone may read: the server's metadata (RFC 8414), its keys and its types.
 
-use axum::extract::Path;
+use axum::extract::{Path, RawQuery};
 use axum::response::Response;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::token::GRANT_TYPES;
 use super::{AUTHORIZE, CIBA, DEVICE, INTROSPECT, JWKS, PAR, REGISTER, REVOKE, TOKEN};
 use crate::app::State;
 use crate::authority::not_found;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::jose::ALGORITHMS;
-use crate::web::public;
+use crate::terms::{Dialect, Type};
+use crate::web::{Form, public};
 
 /// It goes between the issuer's host and its path (RFC 8414 §3.1).
 pub const WELL_KNOWN: &str = "/.well-known/oauth-authorization-server";
@@ -24,8 +25,8 @@ const METHODS: [&str; 4] = [
     "none",
 ];
 
-pub async fn document(app: State) -> Response {
-    let config = &app.config;
+pub async fn document(app: State) -> Result<Response> {
+    let (config, policy) = (&app.config, app.store.policy().await?);
     let mut document = json!({
         "issuer": config.issuer,
         "authorization_endpoint": config.url(AUTHORIZE),
@@ -39,7 +40,7 @@ pub async fn document(app: State) -> Response {
         "gate_endpoint": config.url("/gate"),
         "delegations_endpoint": config.url("/delegations"),
         "authorization_details_types_metadata_endpoint": config.url("/types"),
-        "authorization_details_types_supported": Vec::from_iter(config.catalog.iter().map(|ty| ty.name())),
+        "authorization_details_types_supported": Vec::from_iter(policy.catalog().iter().map(|ty| ty.name())),
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": GRANT_TYPES,
@@ -70,7 +71,7 @@ pub async fn document(app: State) -> Response {
             document["registration_endpoint"] = config.url(REGISTER).into();
         }
     }
-    public(document)
+    Ok(public(document))
 }
 
 pub async fn jwks(app: State) -> Result<Response> {
@@ -78,21 +79,35 @@ pub async fn jwks(app: State) -> Result<Response> {
 }
 
 /// Each type's schema by its name, as the RAR metadata draft has it.
-pub async fn types(app: State) -> Response {
-    let each = app
-        .config
-        .catalog
-        .iter()
-        .map(|ty| (ty.name().to_owned(), json!({"schema": ty.schema()})));
-    public(each.collect::<Map<_, _>>().into())
+pub async fn types(app: State, RawQuery(query): RawQuery) -> Result<Response> {
+    let (dialect, policy) = (dialect(query)?, app.store.policy().await?);
+    let each = policy.catalog().iter();
+    let each = each.map(|ty| (ty.name().to_owned(), json!({"schema": schema(ty, dialect)})));
+    Ok(public(each.collect::<Map<_, _>>().into()))
 }
 
-pub async fn type_schema(app: State, Path(name): Path<String>) -> Result<Response> {
-    Ok(public(
-        app.config
-            .catalog
-            .get(&name)
-            .ok_or_else(|| not_found("type"))?
-            .schema(),
-    ))
+pub async fn type_schema(
+    app: State,
+    Path(name): Path<String>,
+    RawQuery(query): RawQuery,
+) -> Result<Response> {
+    let (dialect, policy) = (dialect(query)?, app.store.policy().await?);
+    let ty = policy
+        .catalog()
+        .get(&name)
+        .ok_or_else(|| not_found("type"))?;
+    Ok(public(schema(ty, dialect)))
+}
+
+fn dialect(query: Option<String>) -> Result<Option<Dialect>> {
+    match Form::parse(query.unwrap_or_default().as_bytes())?.get("dialect")? {
+        None => Ok(None),
+        Some("openai") => Ok(Some(Dialect::OpenAi)),
+        Some("gemini") => Ok(Some(Dialect::Gemini)),
+        Some(_) => Err(Code::InvalidRequest.because("`dialect` is `openai` or `gemini`")),
+    }
+}
+
+fn schema(ty: &Type, dialect: Option<Dialect>) -> Value {
+    dialect.map_or_else(|| ty.schema(), |dialect| ty.schema_in(dialect))
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::db::{Arg, Conn, Row, args};
 use super::scope::Revision;
-use super::{Result, Scope, Tx};
+use super::{Read, Result, Scope, Tx};
 use crate::grant::policy::{Parts, PolicyRevision, StoredKey};
 use crate::grant::{Client, Policy};
 use crate::terms::{Catalog, Type};
@@ -16,6 +16,7 @@ use crate::terms::{Catalog, Type};
 pub(super) struct PolicyCache {
     policy: Option<Arc<Policy>>,
     empty: Arc<Policy>,
+    /// The built-in types and those of the configuration file.
     catalog: Arc<Catalog>,
     /// Each registration with its row's revision. `None` if it is unreadable.
     clients: HashMap<String, (i64, Option<Client>)>,
@@ -56,6 +57,7 @@ impl PolicyCache {
         }
         let sql = "SELECT 'client', id, revision, NULL FROM clients
                    UNION ALL SELECT 'type', digest, 0, source FROM types
+                   UNION ALL SELECT 'added', name, 0, digest FROM added_types
                    UNION ALL SELECT 'key', id, signs_from, record FROM signing_keys
                    UNION ALL SELECT 'strangers', '', 0, record FROM stranger_terms ORDER BY 3, 2";
         let rows = conn.fetch(sql, Vec::new()).await?;
@@ -64,6 +66,7 @@ impl PolicyCache {
             ..Parts::empty(self.catalog.clone())
         };
         let (mut clients, mut changed) = (HashMap::default(), Vec::new());
+        let mut added = Vec::new();
         for row in &rows {
             let id = row.text(1)?;
             match row.text(0)? {
@@ -76,10 +79,12 @@ impl PolicyCache {
                 "type" => parts
                     .types
                     .extend(readable("type", id, self.stored_type(id, row))),
+                "added" => added.push(row.text(3)?),
                 "key" => parts.keys.extend(readable("signing key", id, row.json(3))),
                 _ => parts.strangers = readable("terms for strangers", id, row.json(3)),
             }
         }
+        parts.catalog = self.catalog_with(&added, &parts.types);
         if !changed.is_empty() {
             let sql = "SELECT id, revision, record FROM clients WHERE id IN LIST($1)";
             for row in conn.fetch(sql, vec![Arg::list(changed)]).await? {
@@ -98,6 +103,27 @@ impl PolicyCache {
         }
         (self.clients, self.policy) = (clients, Some(Arc::new(Policy::new(parts))));
         Ok(())
+    }
+
+    /// The file's catalog, with those of the `stored` types whose digests are `added`. The file wins
+    /// where both have a name. The result is the same `Arc` as before, unless it differs.
+    fn catalog_with(&self, added: &[&str], stored: &[Arc<Type>]) -> Arc<Catalog> {
+        let mut catalog = Catalog::clone(&self.catalog);
+        for ty in stored.iter().filter(|ty| added.contains(&ty.digest())) {
+            if self.catalog.has_room_for(ty.name()) {
+                catalog.put(ty.clone());
+            }
+        }
+        let before = self.get().catalog();
+        let is_same = catalog
+            .iter()
+            .map(|ty| ty.digest())
+            .eq(before.iter().map(|ty| ty.digest()));
+        if is_same {
+            before.clone()
+        } else {
+            Arc::new(catalog)
+        }
     }
 
     /// A digest always names the same text, so no type is parsed twice.
@@ -142,6 +168,24 @@ impl Tx {
                    ON CONFLICT (digest) DO UPDATE SET source = excluded.source";
         self.execute(sql, args![ty.digest(), ty.source()]);
         self.touch(Scope::Policy);
+    }
+
+    /// Makes `ty` the type that new entries of its name are made under.
+    pub fn add_type(&mut self, ty: &Type) {
+        self.insert_type(ty);
+        let sql = "INSERT INTO added_types (name, digest) VALUES ($1, $2)
+                   ON CONFLICT (name) DO UPDATE SET digest = excluded.digest";
+        self.execute(sql, args![ty.name(), ty.digest()]);
+    }
+
+    /// Returns whether a type of this name had been added. Its text stays, for the entries that have it.
+    pub async fn remove_type(&mut self, name: &str) -> Result<bool> {
+        let found = self
+            .fetch("SELECT name FROM added_types WHERE name = $1", args![name])
+            .await?;
+        self.execute("DELETE FROM added_types WHERE name = $1", args![name]);
+        self.touch(Scope::Policy);
+        Ok(!found.is_empty())
     }
 
     pub fn insert_key(&mut self, key: &StoredKey) {

@@ -33,6 +33,16 @@ macro_rules! part {
     };
 }
 
+/// The unique facts of an effect that may have happened stay, so that it can never happen twice.
+const ATTEMPTS: Part = Part {
+    delete: &[
+        "DELETE FROM unique_facts WHERE attempt_id IN (
+             SELECT id FROM attempts WHERE id IN LIST($1) AND state = 'failed'
+         )",
+        "DELETE FROM attempts WHERE id IN LIST($1)",
+    ],
+    ..part!("attempts")
+};
 const DELEGATIONS: Part = Part {
     find: "SELECT id FROM delegations WHERE path > $1 AND path < $2 LIMIT $3",
     delete: &[
@@ -40,12 +50,7 @@ const DELEGATIONS: Part = Part {
         "DELETE FROM delegations WHERE id IN LIST($1)",
     ],
 };
-const PARTS: [Part; 4] = [
-    part!("attempts"),
-    part!("refusals"),
-    part!("approvals"),
-    DELEGATIONS,
-];
+const PARTS: [Part; 4] = [ATTEMPTS, part!("refusals"), part!("approvals"), DELEGATIONS];
 
 impl Store {
     /// Deletes the receipts and events that are older than these many days. `None` keeps them.

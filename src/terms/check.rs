@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{
     catalog::{Action, Requirement, Type},
     cost::exceeds,
+    digest::canonical_digest,
     entry::Entry,
     facts::Facts,
     json::Json,
@@ -37,11 +38,26 @@ pub struct Checked {
 }
 
 /// One value of a fact that is declared `unique`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct UniqueFact {
     pub name: String,
-    /// The same for every way of writing the value. It is stored, so its form must never change.
-    pub key: String,
+    pub value: Value,
+    /// The same for every way of writing the value.
+    key: String,
+}
+
+impl UniqueFact {
+    /// Equal for two effects exactly when one would be a duplicate of the other. It is stored, so its
+    /// form must never change.
+    pub fn digest(&self, person: &str, service: &str, action: &str) -> String {
+        canonical_digest(&[person, service, action, &self.name, &self.key])
+    }
+}
+
+impl PartialEq for UniqueFact {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.key) == (&other.name, &other.key)
+    }
 }
 
 impl Entry {
@@ -246,8 +262,11 @@ impl Type {
                 .flatten()
                 .filter(|_| fact.unique && action.class.is_effect())
             {
-                let (name, key) = (fact.name.clone(), unique_key(value));
-                let value = UniqueFact { name, key };
+                let value = UniqueFact {
+                    name: fact.name.clone(),
+                    value: value.json(),
+                    key: unique_key(value),
+                };
                 if unique.contains(&value) {
                     facts.inconsistent(format!("The fact `{}` repeats a value.", fact.name));
                 } else if unique.len() == MAX_UNIQUE {

@@ -2,13 +2,11 @@
 //!
 //! A dialect may accept more than the full schema does, since every request is validated anyway.
 
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{catalog::Type, text::listed};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     /// OpenAI's strict mode: every member is required, and one that may be left out may be `null`.
     OpenAi,

@@ -2,6 +2,7 @@
 //!
 //! This applies only to facts. Entries are compared with entries exactly (RFC 9396 §12).
 
+use foldhash::HashSet;
 use icu_normalizer::ComposingNormalizerBorrowed;
 use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
 use serde::{Deserialize, Serialize};
@@ -97,19 +98,21 @@ fn read_names(reader: &mut Reader, value: &Json) -> Option<Vec<Scalar>> {
 }
 
 /// The values of a term, ready to have many things looked up in them.
-pub(super) struct Lookup {
-    keys: Vec<Scalar>,
+pub(super) struct Lookup<'a> {
+    values: &'a [Scalar],
+    /// The key of each value that is text.
+    keys: HashSet<String>,
     key: fn(&str) -> String,
 }
 
-impl Lookup {
+impl<'a> Lookup<'a> {
     /// Two texts are the same value if `key` makes the same of them.
-    pub fn new(values: &[Scalar], key: fn(&str) -> String) -> Self {
-        let keys = values.iter().map(|value| keyed(value, key)).collect();
-        Self { keys, key }
+    pub fn new(values: &'a [Scalar], key: fn(&str) -> String) -> Self {
+        let keys = values.iter().filter_map(Scalar::text).map(key).collect();
+        Self { values, keys, key }
     }
 
-    pub fn matching(values: &[Scalar], matching: Match) -> Self {
+    pub fn matching(values: &'a [Scalar], matching: Match) -> Self {
         match matching {
             Match::Exact => Self::new(values, str::to_owned),
             Match::Name => Self::new(values, folded),
@@ -118,15 +121,10 @@ impl Lookup {
 
     /// Whether any of the thing's names is among the values.
     pub fn has(&self, thing: &Thing) -> bool {
-        let mut names = thing.names().iter();
-        names.any(|name| self.keys.contains(&keyed(name, self.key)))
-    }
-}
-
-fn keyed(value: &Scalar, key: fn(&str) -> String) -> Scalar {
-    match value {
-        Scalar::Text(text) => Scalar::Text(key(text)),
-        other => other.clone(),
+        thing.names().iter().any(|name| match name.text() {
+            Some(text) => self.keys.contains(&(self.key)(text)),
+            None => self.values.contains(name),
+        })
     }
 }
 

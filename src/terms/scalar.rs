@@ -92,6 +92,13 @@ impl Scalar {
         json!(self)
     }
 
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn money(&self) -> Option<Money> {
         match self {
             Self::Money(money) => Some(*money),

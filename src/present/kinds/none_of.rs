@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{KindForm, box_label};
+use super::KindForm;
 use crate::present::sheet::{COMMAS, Sheet};
 use crate::terms::kinds::{none_of::Excluded, same};
 use crate::terms::{Bound, Term};
@@ -26,7 +26,7 @@ impl KindForm for NoneOf {
                 [excluded, &more].concat()
             }
             _ => sheet.scalars(
-                &box_label(term),
+                &term.label,
                 COMMAS,
                 &term.domain,
                 excluded.unwrap_or_default(),

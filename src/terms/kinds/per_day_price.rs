@@ -111,7 +111,10 @@ fn dearest_day(term: &Term, facts: &mut Facts) -> Option<Money> {
     let currency = total.currency();
     let parts = || prices.iter().chain([&charges]);
     if parts().any(|part| part.currency() != currency) {
-        let message = format!("`{fact}`, `{charges_name}` and `{total_name}` differ in currency.");
+        let message = format!(
+            "`{fact}`, `{charges_name}` and `{total_name}` differ in currency. A charge in another \
+             currency is a fact of its own, such as a hotel's `due_at_property`."
+        );
         facts.inconsistent(message);
         return None;
     }

@@ -271,12 +271,11 @@ fn a_declared_fact_is_required_and_kept_and_its_unique_key_ignores_spelling() {
         json!(pay(json!("INV-7")).facts),
         json!({"invoice": "INV-7", "total": eur("90.00")})
     );
+    // Digests are stored. With another form, an invoice could be paid again after an upgrade.
+    // From `printf '["p","office","pay","invoice","inv-7"]' | sha256sum`.
     assert_eq!(
-        pay(json!(" Inv-7")).unique,
-        [UniqueFact {
-            name: "invoice".into(),
-            key: "inv-7".into()
-        }]
+        pay(json!(" Inv-7")).unique[0].digest("p", "office", "pay"),
+        "3c6b91cd6580a5ab97d69142fa49ec1d6a4a180e3404c52ef9bff37d1164a83c"
     );
     assert_eq!(pay(Value::Null).reasons[0].code, MissingFact);
     assert_eq!(

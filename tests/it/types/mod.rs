@@ -1,6 +1,7 @@
 //! Types that fit real jobs, from the consent page to the receipt.
 
 mod choosing;
+mod commands;
 mod cost;
 mod jobs;
 mod versions;
