@@ -15,7 +15,7 @@ use crate::grant::token::Presented;
 use crate::grant::{
     Attempt, AttemptId, Chain, Event, EventKind, Refusals, Service, Token, TokenKey,
 };
-use crate::store::{Lookup, Read, Snapshot, TokenLookup, Transaction, Tx};
+use crate::store::{Lookup, Read, Scope, Snapshot, TokenLookup, Transaction, Tx};
 use crate::wire::{
     Admitted, AttemptState, GateRequest, Operation, Refusal, Repeated, RepeatedError,
 };
@@ -107,6 +107,14 @@ impl Call<'_> {
         if fit.class.is_effect() && self.idempotency_digest.is_none() {
             return Err(Rejection::EffectWithoutKey.into());
         }
+        let unique = judge::unique_digests(&gate, &fit, operation);
+        if !unique.is_empty() {
+            // Unique facts span the person's grants.
+            Box::pin(tx.include(Scope::Person(chain.grant.person))).await?;
+            if let Some(refusal) = Box::pin(judge::duplicate(tx, &fit, &unique)).await? {
+                return Ok(refused(tx, &gate, operation, refusal));
+            }
+        }
         let mut approval_id = None;
         if fit.needs_confirmation {
             match Box::pin(approval::consume(
@@ -149,6 +157,7 @@ impl Call<'_> {
                     .attempt(id),
             );
         }
+        tx.take_unique_facts(id, &unique);
         keep(tx, chain);
         let after = count(tx, chain, None, attempt);
         let shown = after.shown_to(service, &policy, now);

@@ -42,7 +42,8 @@ pub struct View {
 pub async fn view(authority: &Authority, id: &str, person: PersonId) -> Result<View> {
     let mut db = authority.store.read().await?;
     let request = find(&mut db, id, person).await?;
-    let ceiling = people::ceilings(&mut db, person, &authority.config.catalog)
+    let catalog = db.policy().catalog().clone();
+    let ceiling = people::ceilings(&mut db, person, &catalog)
         .await?
         .remove(&request.agent);
     let mut current = None;
@@ -90,7 +91,8 @@ pub async fn approve(
         tx.include(Scope::Person(person)).await?;
         by.check(authority, tx, &Cost::of_entries(&entries), now)
             .await?;
-        let personal = people::ceilings(tx, person, &authority.config.catalog).await?;
+        let catalog = tx.policy().catalog().clone();
+        let personal = people::ceilings(tx, person, &catalog).await?;
         let operators = tx
             .policy()
             .ceiling(&request.agent)

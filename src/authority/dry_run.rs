@@ -71,10 +71,15 @@ async fn decide(
     operation: &Operation,
 ) -> Result<Option<Refusal>> {
     let mut db = authority.store.read_under(policy.clone());
-    match judge::operation(&mut db, gate, operation).await? {
-        Ok(fit) if fit.needs_confirmation => {
+    let fit = match judge::operation(&mut db, gate, operation).await? {
+        Ok(fit) => fit,
+        Err(refusal) => return Ok(Some(refusal)),
+    };
+    let unique = judge::unique_digests(gate, &fit, operation);
+    match judge::duplicate(&mut db, &fit, &unique).await? {
+        None if fit.needs_confirmation => {
             approval::foresee(authority, &mut db, gate, operation).await
         }
-        decision => Ok(decision.err()),
+        duplicate => Ok(duplicate),
     }
 }

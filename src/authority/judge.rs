@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::grant::decision::{Context, Fit, inactive, refuse};
 use crate::grant::{Attempt, Chain, Policy, Service, Token};
 use crate::jose::{Thumbprint, dpop};
-use crate::store::{Read, ReplayId, attempts};
-use crate::terms::{self, Class};
+use crate::store::{Read, ReplayId, attempts, unique_facts};
+use crate::terms::{self, Class, UniqueFact};
 use crate::wire::{AttemptState, GateRequest, Operation, Reason, ReasonCode, Refusal};
 
 /// What the agent's proof, as a service relayed it, says about who holds the token.
@@ -106,6 +106,40 @@ pub(super) async fn operation<'a>(
         .unwrap_or_default();
     reasons.push(reason);
     Ok(Err(refuse(reasons)))
+}
+
+/// What the store keeps of each of an operation's unique facts, in their order.
+pub(super) fn unique_digests(gate: &Context, fit: &Fit, operation: &Operation) -> Vec<String> {
+    let (person, service) = (gate.chain.grant.person, gate.service.id());
+    let digest = |fact: &UniqueFact| fact.digest(&person.to_string(), service, &operation.action);
+    fit.unique.iter().map(digest).collect()
+}
+
+/// Refuses an effect that an earlier one shares a unique fact with. It does not say which one, since
+/// that may be another agent's.
+pub(super) async fn duplicate(
+    db: &mut impl Read,
+    fit: &Fit<'_>,
+    digests: &[String],
+) -> Result<Option<Refusal>> {
+    if digests.is_empty() {
+        return Ok(None);
+    }
+    let taken = unique_facts::taken(db, digests).await?;
+    let repeated = fit
+        .unique
+        .iter()
+        .zip(digests)
+        .filter(|(_, digest)| taken.contains(digest));
+    let reasons = repeated.map(|(UniqueFact { name, value, .. }, _)| {
+        let message = format!("An earlier effect had this `{name}`, and has not failed.");
+        Reason {
+            term: Some(name.clone()),
+            actual: Some(value.clone()),
+            ..Reason::new(ReasonCode::Duplicate, message)
+        }
+    });
+    Ok((!taken.is_empty()).then(|| refuse(reasons.collect())))
 }
 
 /// `reverses` must name a confirmed attempt of the same person, service and reference.

@@ -44,6 +44,7 @@ pub mod tickets;
 pub mod tokens;
 mod transaction;
 mod tx;
+pub mod unique_facts;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

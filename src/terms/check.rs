@@ -233,17 +233,6 @@ impl Entry {
 }
 
 impl Type {
-    /// The facts that it declares, to keep until a person has been asked about them.
-    pub fn known_facts(&self, stated: &Map<String, Value>) -> Map<String, Value> {
-        let of_terms = self.terms.iter().map(|term| &term.fact);
-        let known: Vec<_> = of_terms
-            .chain(self.facts.iter().map(|fact| &fact.name))
-            .collect();
-        let mut facts = stated.clone();
-        facts.retain(|key, _| known.iter().any(|name| name.split('.').next() == Some(key)));
-        facts
-    }
-
     /// Reads the facts that it declares for an action, and returns the values that must be unique.
     fn read_shown_facts(&self, action: &Action, facts: &mut Facts) -> Vec<UniqueFact> {
         facts.term = None;

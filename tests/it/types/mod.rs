@@ -3,6 +3,7 @@
 mod choosing;
 mod commands;
 mod cost;
+mod duplicates;
 mod jobs;
 mod versions;
 
