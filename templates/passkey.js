@@ -21,6 +21,40 @@ async function answer(form) {
 }
 
 /**
+ * @param {ArrayBuffer | null | undefined} bytes
+ * @returns {string | undefined}
+ */
+function base64url(bytes) {
+  if (!bytes) return undefined;
+  const base64 = btoa(String.fromCharCode(...new Uint8Array(bytes)));
+  return base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+}
+
+/**
+ * The credential as WebAuthn's JSON. Password managers answer with objects of their own, whose
+ * `toJSON` may be missing or may throw, so this reads the members one by one.
+ *
+ * @param {PublicKeyCredential} credential
+ * @returns {string}
+ */
+function serialized({ id, rawId, type, response }) {
+  const said = /** @type {Partial<AuthenticatorAttestationResponse & AuthenticatorAssertionResponse>} */ (response);
+  return JSON.stringify({
+    id,
+    rawId: base64url(rawId),
+    type,
+    clientExtensionResults: {},
+    response: {
+      clientDataJSON: base64url(said.clientDataJSON),
+      attestationObject: base64url(said.attestationObject),
+      authenticatorData: base64url(said.authenticatorData),
+      signature: base64url(said.signature),
+      userHandle: base64url(said.userHandle),
+    },
+  });
+}
+
+/**
  * @param {unknown} error
  * @returns {string}
  */
@@ -44,19 +78,20 @@ function enable(form) {
   let isBusy = false;
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    // A second challenge would replace the one that is being answered.
+    // A second challenge would replace the one that is being answered, or cut off its result.
     if (isBusy) return;
     isBusy = true;
     alert.textContent = field.value = "";
     try {
-      field.value = JSON.stringify(await answer(form));
+      field.value = serialized(/** @type {PublicKeyCredential} */ (await answer(form)));
       form.submit();
     } catch (error) {
       alert.textContent = explain(error);
-    } finally {
       isBusy = false;
     }
   });
+  // Back can bring the page back as it was left.
+  addEventListener("pageshow", () => (isBusy = false));
   form.hidden = false;
   form.nextElementSibling?.remove();
 }

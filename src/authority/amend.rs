@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::Rejection;
 use super::consent::{problem, refuse};
 use crate::error::Result;
-use crate::grant::{Agent, Chain, Delegation, Grant, GrantId, Request};
+use crate::grant::{Agent, Chain, Grant, GrantId, Link, Mark, Request};
 use crate::jose::dpop::Proof;
 use crate::store::{Lookup, Tx, grants};
 use crate::terms::Entry;
-use crate::wire::{Cause, Problem, ProblemCode, Withdrawn};
+use crate::wire::{Cause, DelegationState, Problem, ProblemCode, Withdrawn};
 
 /// If `request` is an amendment, refuses one that could not be approved, and addresses the rest to
 /// the grant's person. [`apply`] checks again, so this need not hold the grant still.
@@ -57,20 +57,9 @@ pub(super) async fn apply(
         return Err(Rejection::ChangedSinceShown.into());
     }
     refuse(used_entries_lost(&chain, entries))?;
-    let root = Delegation {
-        entries: entries.to_vec(),
-        ..chain.leaf().clone()
-    };
-    let misfits = tx
-        .children_where(&root, |child| !child.fits_under(&root))
-        .await?;
-    tx.withdraw(
-        &misfits,
-        Withdrawn {
-            at: now,
-            cause: Cause::Amendment,
-        },
-    );
+    let amended = with_entries(&chain, entries);
+    end_children(tx, &chain, &amended, now).await?;
+    tx.put_delegation(amended.root().node.clone());
 
     let grant = Arc::new(Grant {
         version: chain.grant.version + 1,
@@ -78,9 +67,56 @@ pub(super) async fn apply(
         bearer: request.bearer,
         ..Grant::clone(&chain.grant)
     });
-    tx.put_delegation(Arc::new(root));
     tx.put_grant(grant.clone());
     Ok(grant)
+}
+
+/// `root` with other entries. A count that is lowered to what is used completes its entry.
+fn with_entries(root: &Chain, entries: &[Entry]) -> Chain {
+    let mut amended = root.clone();
+    let Link { node, ledger } = &mut amended.links[0];
+    Arc::make_mut(node).entries = entries.to_vec();
+    for entry in entries {
+        if ledger.of(entry.id()).completes(entry) && !root.is_completed(entry.id()) {
+            Arc::make_mut(node).stamp_completion(entry.id());
+        }
+    }
+    amended
+}
+
+/// Ends the children that the amendment would reopen, which stay completed, and withdraws those that
+/// no longer fit.
+async fn end_children(tx: &mut Tx, old: &Chain, new: &Chain, now: Timestamp) -> Result<()> {
+    let how = Withdrawn {
+        at: now,
+        cause: Cause::Amendment,
+    };
+    let is_completed = |root: &Chain, child: &Link| {
+        let mut chain = root.clone();
+        chain.links.push(child.clone());
+        chain.state(now) == DelegationState::Completed
+    };
+    let is_reopened = |child: &Link| is_completed(old, child) && !is_completed(new, child);
+    let is_misfit = |child: &Link| !child.node.fits_under(new.leaf()) && !is_reopened(child);
+    let mut reopened = Vec::new();
+    if old
+        .leaf()
+        .entries
+        .iter()
+        .any(|entry| old.is_completed(entry.id()))
+    {
+        reopened = tx.children_where(new.leaf(), is_reopened).await?;
+    }
+    let misfits = tx.children_where(new.leaf(), is_misfit).await?;
+    tx.withdraw(
+        &reopened,
+        Mark {
+            completed: true,
+            ..how.into()
+        },
+    );
+    tx.withdraw(&misfits, how);
+    Ok(())
 }
 
 /// Where to find the root of a grant of `agent`'s own.
@@ -100,29 +136,32 @@ fn amendable(root: Option<Chain>, now: Timestamp) -> Result<Chain, Rejection> {
 }
 
 /// What was used stays used: an entry with attempts keeps its id, type and currency.
-pub fn used_entries_lost(root: &Chain, entries: &[Entry]) -> Vec<Problem> {
-    let ledger = &root.root().ledger;
-    let used = root
-        .leaf()
-        .entries
-        .iter()
-        .filter(|old| ledger.of(old.id()).calls > 0);
-    let lost = |old: &Entry| {
-        let Some(index) = entries.iter().position(|new| new.id() == old.id()) else {
-            let message = format!("`{}` has been used, so it cannot be dropped", old.id());
-            return Some(problem("/".to_owned(), ProblemCode::Missing, message));
-        };
-        let (new, tally) = (&entries[index], ledger.of(old.id()));
-        let currency = |entry: &Entry| entry.currency().map(|currency| currency.code().to_owned());
-        let currencies = tally.currency.clone().or(currency(old)).zip(currency(new));
-        (new.ty().name() != old.ty().name() || currencies.is_some_and(|(old, new)| old != new))
-            .then(|| {
-                let message = format!(
-                    "`{}` has been used, so it keeps its type and currency",
-                    old.id()
-                );
-                problem(format!("/{index}"), ProblemCode::Invalid, message)
-            })
+pub(super) fn used_entries_lost(root: &Chain, entries: &[Entry]) -> Vec<Problem> {
+    let old = root.leaf().entries.iter();
+    old.filter_map(|old| used_entry_lost(root, old, entries))
+        .collect()
+}
+
+/// Why `entries` cannot replace `old`, which is one of the entries of `root`.
+pub fn used_entry_lost(root: &Chain, old: &Entry, entries: &[Entry]) -> Option<Problem> {
+    let tally = root.root().ledger.of(old.id());
+    if tally.calls == 0 {
+        return None;
+    }
+    let Some(index) = entries.iter().position(|new| new.id() == old.id()) else {
+        let message = format!("`{}` has been used, so it cannot be dropped", old.id());
+        return Some(problem("/".to_owned(), ProblemCode::Missing, message));
     };
-    used.filter_map(lost).collect()
+    let new = &entries[index];
+    let currency = |entry: &Entry| entry.currency().map(|currency| currency.code().to_owned());
+    let currencies = tally.currency.clone().or(currency(old)).zip(currency(new));
+    (new.ty().name() != old.ty().name() || currencies.is_some_and(|(old, new)| old != new)).then(
+        || {
+            let message = format!(
+                "`{}` has been used, so it keeps its type and currency",
+                old.id()
+            );
+            problem(format!("/{index}"), ProblemCode::Invalid, message)
+        },
+    )
 }

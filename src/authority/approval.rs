@@ -72,8 +72,6 @@ pub(super) async fn consume(
         };
         return Ok(Need::Unmet(refuse(vec![reason])));
     }
-    let mut facts = fit.entry.ty().known_facts(&operation.facts);
-    facts.extend(fit.facts.to_map());
     let approval = Approval {
         id: ApprovalId::generate(),
         person,
@@ -85,7 +83,8 @@ pub(super) async fn consume(
         service: service.id().to_owned(),
         entry_id: fit.entry.id().to_owned(),
         action: operation.action.clone(),
-        facts,
+        // All of them, since the approval binds all, and its page must show what it binds.
+        facts: operation.facts.clone(),
         data: operation.data.clone(),
         binding,
         decision: ApprovalState::Pending,
@@ -155,12 +154,13 @@ fn required(authority: &Authority, approval: Option<&Approval>) -> Refusal {
     }
 }
 
-/// Whether an approval could still be used: its delegation stands, at the version that it was for.
-pub fn is_current(approval: &Approval, chain: &Chain) -> bool {
+/// Whether an approval counts towards its agent's limit: its grant stands, at the version that it was for.
+fn is_current(approval: &Approval, chain: &Chain) -> bool {
     !chain.is_withdrawn() && chain.grant.version == approval.version
 }
 
-/// The person's answer. The first one stands, so the approval that comes back may differ from it.
+/// The person's answer. A denial is final, and takes back an approval that has not been used. So the
+/// approval that comes back may differ from this answer.
 pub async fn answer(
     authority: &Authority,
     id: ApprovalId,
@@ -180,11 +180,15 @@ pub async fn answer(
         .store
         .transact(Lookup::Delegation(delegation), async |tx| {
             let mut approval = own(approvals::get(tx, id).await?)?;
-            if approval.state(now) != ApprovalState::Pending {
-                return Ok(approval);
+            match (approval.state(now), approve) {
+                (ApprovalState::Pending, _) | (ApprovalState::Approved, false) => {}
+                (ApprovalState::Approved, true)
+                | (ApprovalState::Denied | ApprovalState::Used | ApprovalState::Expired, _) => {
+                    return Ok(approval);
+                }
             }
             let chain = tx.found().chain.ok_or_else(|| not_found("approval"))?;
-            if approve && !is_current(&approval, &chain) {
+            if approve && approval.entry_in(&chain, tx.policy(), now).is_err() {
                 return Err(Rejection::ApprovalOvertaken.into());
             }
             let (decision, kind) = if approve {

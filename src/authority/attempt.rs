@@ -13,7 +13,7 @@ use crate::grant::attempt::{Record, SUBMIT_WITHIN, fingerprint, idempotency_dige
 use crate::grant::decision::{Context, Fit, inactive};
 use crate::grant::token::Presented;
 use crate::grant::{
-    Attempt, AttemptId, Chain, Event, EventKind, Refusals, Service, Token, TokenKey,
+    Attempt, AttemptId, Chain, Event, EventKind, Link, Refusals, Service, Token, TokenKey,
 };
 use crate::store::{Lookup, Read, Scope, Snapshot, TokenLookup, Transaction, Tx};
 use crate::wire::{
@@ -220,7 +220,19 @@ pub(super) fn count(
 ) -> Chain {
     let mut chain = chain.clone();
     for (depth, link) in chain.links.iter_mut().enumerate() {
+        let id = &attempt.record.entry_id;
+        let completes = |link: &Link| {
+            link.node
+                .entry(id)
+                .is_some_and(|entry| link.ledger.of(id).completes(entry))
+        };
+        // Only an outcome can complete an entry.
+        let could_complete = before.is_some() && !completes(link);
         Arc::make_mut(&mut link.ledger).record(before, &attempt, depth == 0);
+        if could_complete && completes(link) {
+            Arc::make_mut(&mut link.node).stamp_completion(id);
+            tx.put_delegation(link.node.clone());
+        }
         tx.put_ledger(link);
     }
     tx.put_attempt(attempt);

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use super::amend::used_entries_lost;
 use super::approver::Approver;
 pub use super::request::validate;
 use super::{Authority, Rejection, amend, not_found, strangers};

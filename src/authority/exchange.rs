@@ -80,6 +80,9 @@ pub async fn hand_off(
             let delegate = policy
                 .sub_agent(to.agent)
                 .ok_or(Rejection::UnknownDelegate)?;
+            if chain.bars(to.agent) {
+                return Err(Rejection::DelegateBarred.into());
+            }
             if delegate.is_public() && to.key.is_none() {
                 return Err(Rejection::DelegateWithoutKey.into());
             }

@@ -1,7 +1,7 @@
 //! One function for each transaction. Each names whose data it touches, then reads, decides and
 //! writes. Its caller is answered only once the result is durable.
 
-mod amend;
+pub mod amend;
 pub mod approval;
 pub mod approver;
 pub mod attempt;

@@ -15,6 +15,7 @@ use crate::grant::{Attempt, AttemptId, Delegation, DelegationId, Policy};
 use crate::store::branch::{List, Remains};
 #[cfg(doc)]
 use crate::wire;
+use crate::wire::DelegationState;
 
 /// The `typ` of a signed receipt.
 pub const RECEIPT_TYPE: &str = "receipt+jwt";
@@ -37,12 +38,12 @@ pub async fn status(
         out.open(b'{')
             .member("grant_id", grant.id)
             .member("version", grant.version);
-        let withdrawn = write_tree(&mut out, walk).await?;
+        let ended = write_tree(&mut out, walk).await?;
         write_attempts(&mut out, "attempts", records.attempts, now).await?;
         out.key("approvals").open(b'[');
         while let Some(approval) = approvals.next().await? {
             // One that can no longer be used reads as expired, so that no agent goes on waiting for it.
-            let is_ended = withdrawn.binary_search(&approval.path.last()).is_ok();
+            let is_ended = ended.binary_search(&approval.path.last()).is_ok();
             let is_usable = approval.version == grant.version && !is_ended;
             out.value(approval.shown(if is_usable { now } else { Timestamp::MAX }))
                 .pause()
@@ -146,9 +147,9 @@ pub async fn withdrawal(
 }
 
 /// Writes the members of the top node into the object that is open, with all nodes below it as
-/// `children`. Returns the ids of those that read as withdrawn, sorted.
+/// `children`. Returns the ids of those that have ended, sorted.
 async fn write_tree(out: &mut Writer, mut walk: Walk) -> Result<Vec<DelegationId>> {
-    let (mut open, mut withdrawn) = (0, Vec::new());
+    let (mut open, mut ended) = (0, Vec::new());
     while let Some((depth, node)) = walk.next().await? {
         for _ in depth..open {
             out.close(b']').close(b'}');
@@ -159,6 +160,7 @@ async fn write_tree(out: &mut Writer, mut walk: Walk) -> Result<Vec<DelegationId
         open = depth + 1;
         let Node {
             delegation,
+            withdrawn,
             state,
             entries,
             remaining,
@@ -170,9 +172,11 @@ async fn write_tree(out: &mut Writer, mut walk: Walk) -> Result<Vec<DelegationId
         out.member("created_at", delegation.created_at)
             .member("authorization_details", entries)
             .member("remaining", remaining);
-        if let Some(how) = delegation.withdrawn {
+        if let Some(how) = withdrawn {
             out.member("withdrawn", how);
-            withdrawn.push(delegation.id());
+        }
+        if !matches!(state, DelegationState::Offered | DelegationState::Active) {
+            ended.push(delegation.id());
         }
         out.key("children").open(b'[').pause().await;
     }
@@ -180,8 +184,8 @@ async fn write_tree(out: &mut Writer, mut walk: Walk) -> Result<Vec<DelegationId
         out.close(b']').close(b'}');
     }
     out.close(b']');
-    withdrawn.sort_unstable();
-    Ok(withdrawn)
+    ended.sort_unstable();
+    Ok(ended)
 }
 
 async fn write_attempts(

@@ -76,6 +76,8 @@ pub enum Rejection {
     HandoffOfBearerGrant,
     #[error("`delegate_to` is not a registered agent")]
     UnknownDelegate,
+    #[error("the person has withdrawn this sub-agent from the grant, so it cannot be handed more")]
+    DelegateBarred,
     #[error("a public sub-agent has only its key, so name it in `delegate_jkt`")]
     DelegateWithoutKey,
     #[error("the handoff is for another key")]
@@ -197,6 +199,7 @@ impl From<Rejection> for Error {
             | SubjectOfAnotherKey
             | HandoffOfBearerGrant
             | UnknownDelegate
+            | DelegateBarred
             | DelegateWithoutKey
             | HandoffForAnotherKey
             | PastLimit(..)

@@ -3,13 +3,15 @@
 //! A withdrawal marks only the top of its branch, and is right whatever else happens there. So it
 //! takes the same time for any tree, waits for no agent's turn, and never loses a race.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{Authority, not_found};
 use crate::error::Result;
-use crate::grant::{Chain, DelegationId, Event, EventKind, PersonId};
+use crate::grant::{Chain, DelegationId, Event, EventKind, Mark, Origin, PersonId};
 use crate::store::{Lookup, Tx, delegations};
-use crate::wire::{Cause, Withdrawn};
+use crate::wire::{Cause, DelegationState, Withdrawn};
 
 /// Withdraws a delegation and all below it. `owner`, if given, must be the grant's person.
 pub async fn branch(
@@ -22,7 +24,28 @@ pub async fn branch(
     let found = found.filter(|chain| owner.is_none_or(|owner| owner == chain.grant.person));
     let found = found.ok_or_else(|| not_found("delegation"))?;
     chain(authority, &found, cause).await?;
+    if cause == Cause::Person && found.leaf().origin == Origin::Handoff {
+        bar(authority, &found).await?;
+    }
     Ok(found)
+}
+
+/// Keeps the last agent of `chain` from being handed more work in its grant. This takes the grant's
+/// turn, so it follows the withdrawal and never holds it up.
+async fn bar(authority: &Authority, chain: &Chain) -> Result<()> {
+    let agent = chain.leaf().agent().to_owned();
+    let barring = authority
+        .store
+        .transact(Lookup::Delegation(chain.grant.root), async |tx| {
+            let root = tx.found().chain.ok_or_else(|| not_found("grant"))?;
+            if !root.bars(&agent) {
+                let mut node = root.leaf().clone();
+                node.barred.push(agent.clone());
+                tx.put_delegation(Arc::new(node));
+            }
+            Ok(())
+        });
+    barring.await
 }
 
 /// The same, for the leaf of a chain that was read during this request. Repeating it is harmless.
@@ -80,7 +103,13 @@ pub(super) async fn sweep(
 /// since the clock may be ahead.
 pub(super) fn mark(tx: &mut Tx, chain: &Chain, cause: Cause, now: Timestamp) {
     if !chain.is_withdrawn() {
-        tx.withdraw(&[chain.leaf().into()], Withdrawn { at: now, cause });
+        // Noted on the mark, so that a helper stays completed if its grant is later reopened.
+        let completed = chain.links.len() > 1 && chain.state(now) == DelegationState::Completed;
+        let mark = Mark {
+            completed,
+            ..Withdrawn { at: now, cause }.into()
+        };
+        tx.withdraw(&[chain.leaf().into()], mark);
         tx.record(Event::about(EventKind::Withdrawn, chain, now).detail(cause));
     }
 }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::{Approval, Attempt, Chain, Delegation, Ledger, Policy, Version};
 use crate::terms::Entry;
-use crate::wire::{AttemptState, DeclaredData, DelegationState, RefusalRecord, Remaining};
+use crate::wire::{
+    AttemptState, DeclaredData, DelegationState, RefusalRecord, Remaining, Withdrawn,
+};
 
 /// As much of a branch as a page can show. A small one is whole.
 pub struct Branch {
@@ -30,8 +32,9 @@ pub struct Branch {
 
 /// A delegation and how it stands.
 pub struct Node {
-    /// Its `withdrawn` is the withdrawal that ended it, which may have been an ancestor's.
     pub delegation: Arc<Delegation>,
+    /// The withdrawal that ended it, which may have been an ancestor's.
+    pub withdrawn: Option<Withdrawn>,
     /// What it and those below it have used.
     pub ledger: Arc<Ledger>,
     pub state: DelegationState,
@@ -60,12 +63,9 @@ impl Node {
                 link.node.entries.clone()
             }
         };
-        let (mut delegation, withdrawn) = (link.node.clone(), chain.withdrawn(now));
-        if delegation.withdrawn != withdrawn {
-            Arc::make_mut(&mut delegation).withdrawn = withdrawn;
-        }
         Self {
-            delegation,
+            delegation: link.node.clone(),
+            withdrawn: chain.withdrawn(now),
             ledger: link.ledger.clone(),
             state,
             remaining: chain.remaining(&entries),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::ledger::Tally;
 use super::policy::PersonalCeilings;
-use super::{Delegation, Grant, Ledger, Origin, Policy, Service, Token};
+use super::{Delegation, Grant, Ledger, Mark, Origin, Policy, Service, Token};
 use crate::clock::Seconds;
 use crate::terms::{Ceiling, Entry, Money};
 use crate::wire::{Allowance, DelegationState, Remaining, Withdrawn};
@@ -71,11 +71,38 @@ impl Chain {
         self.links.iter().any(|link| link.node.withdrawn.is_some())
     }
 
-    /// The withdrawal that ended the leaf. `None` also if the leaf had expired well before.
+    /// The withdrawal that ended the leaf. `None` also if the leaf was completed before, or had
+    /// expired well before.
     pub fn withdrawn(&self, now: Timestamp) -> Option<Withdrawn> {
         let end = self.leaf().live_until();
         let first = self.links.iter().rev().find_map(|link| link.node.withdrawn);
-        first.filter(|how| now < end || how.at < end.plus(CLOCK_SKEW))
+        let how = first.filter(|_| !self.was_completed_first())?.how;
+        (now < end || how.at < end.plus(CLOCK_SKEW)).then_some(how)
+    }
+
+    /// Whether all the leaf's entries were completed before any withdrawal in the chain. An outcome
+    /// that comes later, or from a sibling, completes nothing that was withdrawn.
+    fn was_completed_first(&self) -> bool {
+        let Some(first) = self.marks().min_by_key(|mark| mark.stamp) else {
+            return false;
+        };
+        let was_completed = |entry: &Entry| {
+            self.links.iter().any(|Link { node, ledger }| {
+                let own = node.entry(entry.id());
+                own.is_some_and(|own| ledger.of(own.id()).completes(own))
+                    && node.completions.get(entry.id()).copied() < first.stamp
+            })
+        };
+        first.completed || self.leaf().entries.iter().all(was_completed)
+    }
+
+    fn marks(&self) -> impl Iterator<Item = Mark> {
+        self.links.iter().filter_map(|link| link.node.withdrawn)
+    }
+
+    /// Whether the person has withdrawn work from `agent` in this grant, so that it gets no more.
+    pub fn bars(&self, agent: &str) -> bool {
+        self.root().node.barred.iter().any(|barred| barred == agent)
     }
 
     pub fn state(&self, now: Timestamp) -> DelegationState {
@@ -211,8 +238,10 @@ impl Chain {
 
     /// An entry is completed with its descendants.
     pub fn is_completed(&self, entry: &str) -> bool {
-        self.accounts(entry)
-            .any(|(entry, tally)| tally.completes(entry))
+        self.marks().any(|mark| mark.completed)
+            || self
+                .accounts(entry)
+                .any(|(entry, tally)| tally.completes(entry))
     }
 
     /// What is left of each of `entries`.

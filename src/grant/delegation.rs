@@ -1,12 +1,13 @@
 //! A node of a grant's tree: an agent, a key and entries.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DelegationId, GrantId, TokenKey};
+use super::{DelegationId, GrantId, Stamp, TokenKey};
 use crate::clock::Seconds;
 use crate::jose::Thumbprint;
 use crate::terms::Entry;
@@ -32,7 +33,35 @@ pub struct Delegation {
     pub lapses_at: Option<Timestamp>,
     /// It has led to something that the receipt must show, so it outlasts its lapse.
     pub kept: bool,
-    pub withdrawn: Option<Withdrawn>,
+    /// When its own ledger last came to complete each entry, by id. Format 1 did not note that.
+    pub completions: BTreeMap<String, Stamp>,
+    /// On a root: the helpers from which the person has withdrawn work. Nothing more can be handed
+    /// to them anywhere in the grant.
+    pub barred: Vec<String>,
+    pub withdrawn: Option<Mark>,
+}
+
+/// What a withdrawal leaves on the top of its branch.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    #[serde(flatten)]
+    pub how: Withdrawn,
+    /// Whatever was completed before this stays so. Format 1 has none, and reads as withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Stamp>,
+    /// The branch was completed, and stays so even if an amendment reopens the grant above it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub completed: bool,
+}
+
+impl From<Withdrawn> for Mark {
+    fn from(how: Withdrawn) -> Self {
+        Self {
+            how,
+            stamp: Some(Stamp::generate()),
+            completed: false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +86,8 @@ impl Delegation {
             created_at: now,
             lapses_at: None,
             kept: true,
+            completions: BTreeMap::new(),
+            barred: Vec::new(),
             withdrawn: None,
         }
     }
@@ -74,6 +105,8 @@ impl Delegation {
             created_at: now,
             lapses_at: Some(ends),
             kept: false,
+            completions: BTreeMap::new(),
+            barred: Vec::new(),
             withdrawn: None,
         }
     }
@@ -84,6 +117,11 @@ impl Delegation {
         child.origin = Origin::Handoff;
         child.actors.push(agent.to_owned());
         child
+    }
+
+    /// Notes that one of its entries has just been completed.
+    pub fn stamp_completion(&mut self, entry: &str) {
+        self.completions.insert(entry.to_owned(), Stamp::generate());
     }
 
     pub fn id(&self) -> DelegationId {

@@ -41,5 +41,7 @@ ids!(
     DelegationId,
     EventId,
     GrantId,
-    PersonId
+    PersonId,
+    // Orders a completion and a withdrawal, which may fall in the same second.
+    Stamp
 );

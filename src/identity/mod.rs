@@ -13,6 +13,7 @@ pub mod rate;
 pub mod recovery;
 pub mod session;
 pub mod stranger;
+pub mod submission;
 pub mod throttle;
 pub mod totp;
 pub mod upstream;

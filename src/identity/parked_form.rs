@@ -1,4 +1,4 @@
-//! A form that was posted, kept while its person signs in afresh.
+//! A form that was posted, kept so that its page can show it again.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,14 +16,14 @@ impl<F: Serialize + DeserializeOwned> Ticket for Parked<F> {
     const LIFE: i64 = 3600;
 }
 
-/// Keeps `form` in place of any that `person` parked earlier for the page at `path`.
+/// Keeps `form` in place of any that `person` parked earlier for the same `subject`.
 pub async fn park<F: Serialize + DeserializeOwned>(
     identity: &Identity,
     person: PersonId,
-    path: &str,
+    subject: &str,
     form: F,
 ) -> Result<()> {
-    let (key, now) = (key(person, path), identity.clock.now());
+    let (key, now) = (key(person, subject), identity.clock.now());
     Ok(identity
         .store
         .write(|tx| tx.put_ticket(&key, Some(person), &Parked(form), now))
@@ -33,13 +33,13 @@ pub async fn park<F: Serialize + DeserializeOwned>(
 pub async fn find<F: Serialize + DeserializeOwned>(
     identity: &Identity,
     person: PersonId,
-    path: &str,
+    subject: &str,
 ) -> Result<Option<F>> {
     let (mut db, now) = (identity.store.read().await?, identity.clock.now());
-    let parked = tickets::get(&mut db, &key(person, path), now).await?;
+    let parked = tickets::get(&mut db, &key(person, subject), now).await?;
     Ok(parked.map(|Parked(form)| form))
 }
 
-fn key(person: PersonId, path: &str) -> String {
-    format!("{person} {path}")
+fn key(person: PersonId, subject: &str) -> String {
+    format!("{person} {subject}")
 }

@@ -125,11 +125,13 @@ pub async fn add(identity: &Identity, session: &Session, answer: &str) -> Result
     .await
 }
 
+/// Also ends the person's other sessions, since one may be on the device that they have lost.
 pub async fn remove(identity: &Identity, session: &Session, unwanted: &str) -> Result<()> {
     factors::change(identity, session, async |tx, mut change| {
         let passkeys = &mut change.factors.passkeys;
         if let Some(index) = passkeys.iter().position(|held| id(held) == unwanted) {
             passkeys.remove(index);
+            tx.delete_other_sessions(change.person, &session.digest);
             change.save(identity, tx, "passkey_removed");
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::throttle::{self, Throttle};
@@ -14,12 +15,14 @@ use crate::identity::Identity;
 use crate::secret;
 use crate::store::accounts::{self, Account};
 
-/// Hashes a new password.
+/// Hashes a new password, in Unicode's composed form (RFC 8265 §4.2.2).
 pub async fn hash(identity: &Identity, password: &str) -> Result<String> {
+    let password = ComposingNormalizerBorrowed::new_nfc()
+        .normalize(password)
+        .into_owned();
     if !(8..=1024).contains(&password.chars().count()) {
         return Err(Code::InvalidRequest.because("a password has 8 to 1024 characters"));
     }
-    let password = password.to_owned();
     let work = move || {
         Argon2::default()
             .hash_password(password.as_bytes())
@@ -57,28 +60,33 @@ pub(super) async fn check(identity: &Identity, guess: &Guess<'_>) -> Result<Opti
     let turn = turn(identity).await?;
     let account = accounts::named(&mut identity.store.read().await?, &name).await?;
     let mark = account.as_ref().and_then(|account| mark(identity, account));
+    // A new password starts its counts afresh, so an operator's reset lifts a lock-out.
+    let stored = account.as_ref().and_then(|a| a.password.as_deref());
+    let target = format!("{name} {}", stored.unwrap_or_default());
     let throttles = match mark.filter(|mark| guess.marks.iter().any(|m| secret::same(m, mark))) {
         Some(mark) => vec![Throttle::new(&format!("known browser {mark}"), 8, 900)],
         None => vec![
-            Throttle::new(&format!("password {source} {name}"), 8, 900),
+            Throttle::new(&format!("password {source} {target}"), 8, 900),
             Throttle::new(&format!("password {source}"), 100, 900),
-            Throttle::new(&format!("password of {name}"), 40, 3600),
+            Throttle::new(&format!("password of {target}"), 40, 3600),
         ],
     };
     throttle::check(identity, &throttles).await?;
-    let stored = account.as_ref().and_then(|a| a.password.as_deref());
     let stored = stored.and_then(|stored| PasswordHash::new(stored).ok());
-    let password = guess.password.to_owned();
-    let work = move || match stored {
-        Some(hash) => Argon2::default()
-            .verify_password(password.as_bytes(), &hash)
-            .is_ok(),
-        None => {
-            drop(std::hint::black_box(
-                Argon2::default().hash_password(password.as_bytes()),
-            ));
-            false
-        }
+    let spellings = spellings(guess.password);
+    let work = move || {
+        spellings
+            .iter()
+            .map(String::as_bytes)
+            .any(|password| match &stored {
+                Some(hash) => Argon2::default().verify_password(password, hash).is_ok(),
+                None => {
+                    drop(std::hint::black_box(
+                        Argon2::default().hash_password(password),
+                    ));
+                    false
+                }
+            })
     };
     // In a task of its own, so that hanging up does not make a guess free.
     let identity = identity.clone();
@@ -91,6 +99,22 @@ pub(super) async fn check(identity: &Identity, guess: &Guess<'_>) -> Result<Opti
         Ok(account)
     };
     tokio::spawn(judge).await.map_err(Error::internal)?
+}
+
+/// The ways in which a password may have been hashed. Format 1 hashed it as the keyboard sent it,
+/// which may have been either normal form, or neither.
+fn spellings(typed: &str) -> Vec<String> {
+    let mut all = vec![
+        ComposingNormalizerBorrowed::new_nfc()
+            .normalize(typed)
+            .into_owned(),
+        typed.to_owned(),
+        DecomposingNormalizerBorrowed::new_nfd()
+            .normalize(typed)
+            .into_owned(),
+    ];
+    all.dedup();
+    all
 }
 
 async fn turn(identity: &Identity) -> Result<OwnedSemaphorePermit> {

@@ -97,9 +97,11 @@ pub async fn confirm(
     .await
 }
 
+/// Also ends the person's other sessions, since one may be on the device that they have lost.
 pub async fn remove(identity: &Identity, session: &Session) -> Result<()> {
     factors::change(identity, session, async |tx, mut change| {
         if change.factors.totp.take().is_some() {
+            tx.delete_other_sessions(change.person, &session.digest);
             change.save(identity, tx, "totp_removed");
         }
         Ok(())

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::view::{Badge, Link, Tone, names, when};
 use super::visit::Frame;
 use crate::grant::{Attempt, Policy, Version};
-use crate::present::{self, FactWords};
-use crate::terms::{Catalog, DataUse, Money, Type, inert, listed};
+use crate::present::{self, FactWords, amounts};
+use crate::terms::{Catalog, Class, Cost, DataUse, Money, Type, inert, listed};
 use crate::wire::{self, Amount, AttemptState, DeclaredData, Flag, OutcomeState, Reporter};
 
 pub struct Activity {
@@ -75,13 +75,15 @@ impl<'a> Narrator<'a> {
             }),
         ];
         let (state, meaning) = state(attempt, &service);
+        let action = ty.and_then(|ty| ty.action(&attempt.action));
+        let is_hold = action.is_some_and(|action| action.priced && !action.spends());
         Activity {
             action: ty
                 .map_or(attempt.action.as_str(), |ty| {
                     ty.action_label(&attempt.action)
                 })
                 .to_owned(),
-            price: attempt.total.as_ref().map(money),
+            price: price(attempt, ty),
             state,
             byline: format!(
                 "{} at {service}, {}",
@@ -90,6 +92,13 @@ impl<'a> Narrator<'a> {
             ),
             meaning: meaning
                 .into_iter()
+                .chain(is_hold.then(|| "This is a hold, so its price is not spent.".to_owned()))
+                .chain(
+                    attempt
+                        .approval_id
+                        .as_ref()
+                        .map(|_| "You approved this one yourself.".to_owned()),
+                )
                 .chain(self.aftermath(attempt, &service))
                 .collect(),
             facts: ty
@@ -128,10 +137,51 @@ impl<'a> Narrator<'a> {
             Flag::ConfirmedAfterFailed => {
                 "It was first reported as failed, and later as done.".to_owned()
             }
-            Flag::OtherCurrency => format!("{service} reported the charge in another currency."),
+            Flag::OtherCurrency => {
+                let allowed = attempt.reserved.as_ref().map(money).unwrap_or_default();
+                format!("{service} reported the charge in another currency. The limits count the {allowed} that was checked.")
+            }
         });
         reference.into_iter().chain(undo).chain(flags).collect()
     }
+}
+
+/// Its price and its fees, as far as it has them.
+fn price(attempt: &wire::Attempt, ty: Option<&Type>) -> Option<String> {
+    let fees = ty.map(|ty| fees_of(attempt, ty)).unwrap_or_default();
+    let total = attempt.total.as_ref().map(money);
+    match (
+        fees.is_empty(),
+        total.clone().filter(|_| attempt.reserved.is_some()),
+    ) {
+        (true, _) => total,
+        (false, Some(price)) => Some(format!("{price} and a fee of {}", amounts(&fees))),
+        (false, None) => Some(format!("fee {}", amounts(&fees))),
+    }
+}
+
+/// What an effect is charged beside any total, in each currency. A hold's fee is due only if the hold
+/// is cancelled, so it is not counted here.
+pub fn fees_of(attempt: &wire::Attempt, ty: &Type) -> Vec<Money> {
+    let action = ty.action(&attempt.action);
+    let Some(action) =
+        action.filter(|action| matches!(action.class, Class::Commit | Class::Reverse))
+    else {
+        return Vec::new();
+    };
+    // For an action with no price, a total in the service's report is what it really charged.
+    let reported = attempt.total.as_ref().filter(|_| !action.priced);
+    let cost = match reported.and_then(|total| Money::try_from(total).ok()) {
+        Some(total) => Cost {
+            prices: vec![total],
+            ..Cost::default()
+        },
+        None => Cost {
+            prices: Vec::new(),
+            ..Cost::of_operation(ty, &attempt.action, &attempt.facts.to_map())
+        },
+    };
+    cost.most().unwrap_or_default()
 }
 
 pub fn is_blocking(attempt: &wire::Attempt) -> bool {

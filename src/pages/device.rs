@@ -62,9 +62,14 @@ fn link(route: &str, code: Option<&str>) -> String {
 }
 
 /// A code as it is stored, whatever the case, spaces and dashes it was typed with (RFC 8628 §6.1).
+/// People also paste it with its label, as in `Code: BCDF-GHJK`, or paste the whole link.
 fn user_code(typed: &str) -> Option<String> {
-    let code: String = typed.chars().filter(|c| c.is_alphanumeric()).collect();
-    (code.len() == 8 && code.is_ascii()).then(|| code.to_ascii_uppercase())
+    let letters = |text: &str| {
+        let code: String = text.chars().filter(|c| c.is_alphanumeric()).collect();
+        (code.len() == 8 && code.is_ascii()).then(|| code.to_ascii_uppercase())
+    };
+    let after_label = typed.rsplit([':', '=']).next()?;
+    letters(after_label).or_else(|| letters(typed.split_whitespace().next_back()?))
 }
 
 /// Anyone can start a device request and pass its code or link to a victim (RFC 8628 §5.4).
@@ -131,8 +136,15 @@ async fn look_up(visit: &Visit, person: &Person, code: &str) -> Result<Option<Re
     throttle::check(&app.identity, &throttles).await?;
     let request = requests::find(&mut app.store.read().await?, By::UserCode(code)).await?;
     let request = request.filter(|request| request.person.is_none_or(|meant| meant == person.id));
-    if request.is_none() {
+    // The same wrong code again is a reload or a second press, and no new guess.
+    let tried = [Throttle::new(
+        &format!("user code {} {code}", person.id),
+        1,
+        900,
+    )];
+    if request.is_none() && throttle::check(&app.identity, &tried).await.is_ok() {
         throttle::count_failure(&app.identity, &throttles).await?;
+        throttle::count_failure(&app.identity, &tried).await?;
     }
     Ok(request)
 }

@@ -7,7 +7,12 @@ mod account;
 mod activity;
 mod approval;
 mod consent;
+mod cookies;
 mod device;
+mod interruption;
+mod labels;
+mod message;
+mod once;
 mod security;
 mod signin;
 mod view;
@@ -15,23 +20,26 @@ mod visit;
 
 use std::sync::LazyLock;
 
+use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 
-use self::view::Message;
+use self::message::Message;
 use self::visit::{Frame, for_anyone, for_person};
-use crate::app::{App, Router};
-use crate::error::Error;
-use crate::secret;
+use crate::app::{App, Router, State};
+use crate::error::{Code, Error};
+use crate::{secret, web};
 
 const STYLE: &str = include_str!("../../templates/style.css");
-const SCRIPT: &str = include_str!("../../templates/passkey.js");
+const PASSKEY_SCRIPT: &str = include_str!("../../templates/passkey.js");
+const SECRETS_SCRIPT: &str = include_str!("../../templates/secrets.js");
 const ICON: &str = include_str!("../../templates/icon.svg");
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Goes in the address of each asset, so that browsers may keep them for good.
 static ASSET_VERSION: LazyLock<String> = LazyLock::new(|| {
-    secret::digest([STYLE, SCRIPT, ICON].concat())
+    secret::digest([STYLE, PASSKEY_SCRIPT, SECRETS_SCRIPT, ICON].concat())
         .chars()
         .take(12)
         .collect()
@@ -44,16 +52,14 @@ pub fn routes() -> Router {
             for_anyone(async |visit| Ok(visit.redirect("/account"))),
         )
         .merge(signin::routes())
-        .route("/consent/{id}", for_person(consent::page))
+        .route("/consent/{id}", for_anyone(consent::page))
         .route("/approvals/{id}", for_person(approval::page))
         .route("/device", for_person(device::page))
         .route("/device/qr", for_anyone(device::qr))
         .merge(account::routes())
         .merge(security::routes())
-        .route(
-            "/assets/passkey.js",
-            asset("text/javascript; charset=utf-8", SCRIPT),
-        )
+        .route("/assets/passkey.js", asset(JAVASCRIPT, PASSKEY_SCRIPT))
+        .route("/assets/secrets.js", asset(JAVASCRIPT, SECRETS_SCRIPT))
         .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
         .route("/assets/icon.svg", asset("image/svg+xml", ICON))
 }
@@ -61,6 +67,15 @@ pub fn routes() -> Router {
 /// The page for a request that cannot go on.
 pub fn error(app: &App, error: Error) -> Response {
     Message::of_error(Frame::bare(app), &error)
+}
+
+/// For an address that no route has: a page for a browser, and JSON for a program.
+pub async fn not_found(app: State, headers: HeaderMap) -> Response {
+    let missing = Code::NotFound.because("there is nothing at this address");
+    match web::accepts(&headers, "text/html") {
+        true => error(&app, missing),
+        false => missing.into_response(),
+    }
 }
 
 fn asset<S: Clone + Send + Sync + 'static>(

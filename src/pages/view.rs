@@ -1,17 +1,13 @@
 //! The pieces that several pages are made of.
 
-use askama::Template;
-use axum::http::StatusCode;
-use axum::response::Response;
 use jiff::Timestamp;
+use url::{Host, Url};
 
-use super::visit::{Frame, Leads, render};
-use crate::error::{Code, Error};
+use super::visit::Frame;
 use crate::grant::policy::Source;
-use crate::grant::{GrantId, Policy};
+use crate::grant::{Client, GrantId, Policy};
 use crate::present::{Control, Field, Input};
 use crate::terms::{Moment, capitalised, inert};
-use crate::web;
 
 /// How something should strike the reader. Words always say the same as the colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +55,7 @@ impl Tone {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Link {
     pub text: String,
     pub href: String,
@@ -75,7 +71,7 @@ impl Frame {
 }
 
 /// Something that the reader should not miss.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Notice {
     pub tone: Tone,
     pub title: String,
@@ -119,7 +115,10 @@ impl Who {
                 Source::File | Source::Administrator => None,
             });
         Self {
-            name: inert(policy.name_of(id)),
+            name: match policy.find(id) {
+                Some(client) => inert(&client.registration().name),
+                None => "An agent that is no longer registered".to_owned(),
+            },
             unverified,
             route: with_query("/account/agent", "id", id),
         }
@@ -141,12 +140,53 @@ impl Who {
     }
 }
 
-/// What to call an agent or a service, given its id or its URL.
+/// What to call an agent or a service, given its id or its URL. A disabled one keeps its name.
 pub fn names(policy: &Policy) -> impl Fn(&str) -> String {
-    |id| match policy.service_at(id) {
-        Some(service) => inert(&service.registration.name),
-        None => Who::of(policy, id).called(),
+    |id| {
+        let disabled_service = || {
+            policy.registered().find_map(|client| match client {
+                Client::Service(service) if service.resource == id => Some(service),
+                Client::Service(_) | Client::Agent(_) => None,
+            })
+        };
+        match (policy.service_at(id), policy.find(id)) {
+            (Some(service), _) => inert(&service.registration.name),
+            (None, Some(_)) => Who::of(policy, id).called(),
+            (None, None) => match (disabled_service(), Url::parse(id)) {
+                (Some(service), _) => inert(&service.registration.name),
+                (None, Ok(url)) if url.has_host() => url.authority().to_owned(),
+                (None, _) => Who::of(policy, id).name,
+            },
+        }
     }
+}
+
+/// A link to the web site of the agent whose redirect URI is `uri`. An app on the person's own device
+/// has none: it listens, on a port of its choice, only until it has its answer.
+pub fn agents_site(policy: &Policy, agent: &str, uri: &str) -> Option<Link> {
+    let url = Url::parse(uri).ok()?;
+    let is_loopback = match url.host()? {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    };
+    let is_native = policy.agent(agent)?.is_public() || url.port().is_none();
+    let is_app = !url.scheme().starts_with("http") || is_loopback && is_native;
+    (!is_app).then(|| Link {
+        text: format!("Back to {}", Who::of(policy, agent).called()),
+        href: format!("{}/", url.origin().ascii_serialization()),
+    })
+}
+
+/// A message that was written for a program's maker, as a sentence for a page.
+pub fn sentence(message: &str) -> String {
+    let shortened: String = message.chars().take(1000).collect();
+    let pieces = shortened.trim_end_matches('.').split('`').enumerate();
+    let quoted = pieces.map(|(index, piece)| match index % 2 {
+        0 => piece.to_owned(),
+        _ => format!("“{piece}”"),
+    });
+    format!("{}.", capitalised(&inert(&quoted.collect::<String>())))
 }
 
 /// In UTC, since without a script the browser's zone is not known.
@@ -223,96 +263,4 @@ pub fn mistakes<'a>(fields: impl Iterator<Item = &'a Field>) -> Option<Notice> {
         .notice("Nothing is saved yet. Check these:")
         .linking(links);
     (!notice.links.is_empty()).then_some(notice)
-}
-
-/// A page that says one thing, and may ask for one press of a button.
-#[derive(Template)]
-#[template(path = "message.html")]
-pub struct Message {
-    frame: Frame,
-    title: String,
-    text: Vec<String>,
-    /// For whoever has to fix it.
-    detail: Option<String>,
-    /// Posts to the page itself.
-    button: Option<&'static str>,
-    links: Vec<Link>,
-}
-
-impl Message {
-    pub fn new(frame: Frame, title: impl Into<String>) -> Self {
-        Self {
-            frame,
-            title: title.into(),
-            text: Vec::new(),
-            detail: None,
-            button: None,
-            links: Vec::new(),
-        }
-    }
-
-    pub fn saying(mut self, paragraph: impl Into<String>) -> Self {
-        self.text.push(paragraph.into());
-        self
-    }
-
-    pub fn confirming(self, button: &'static str) -> Self {
-        Self {
-            button: Some(button),
-            ..self
-        }
-    }
-
-    pub fn linking(mut self, text: impl Into<String>, route: &str) -> Self {
-        self.links.push(self.frame.link(text, route));
-        self
-    }
-
-    /// A way back to an agent, ahead of any other link.
-    pub fn leading(mut self, link: Option<Link>) -> Self {
-        self.links.splice(..0, link);
-        self
-    }
-
-    pub fn of_error(frame: Frame, error: &Error) -> Response {
-        let status = web::status(error.code);
-        let (title, advice) = match error.code {
-            Code::NotFound => (
-                "There is nothing here",
-                "The link may be too old, or meant for someone else's account.",
-            ),
-            Code::ExpiredToken | Code::InvalidRequestUri => (
-                "This request has expired",
-                "Go back to the agent and start again.",
-            ),
-            Code::Conflict => ("This has changed since you saw it", "Nothing was approved."),
-            Code::TooManyRequests => ("Please wait a while", "Nothing was changed."),
-            _ if status.is_server_error() => (
-                "Something went wrong on our side",
-                "Try again shortly. If you were withdrawing something, check that it shows as withdrawn.",
-            ),
-            _ => (
-                "This request cannot go on",
-                "Nothing was approved. If an agent sent you here, its maker can use the detail below.",
-            ),
-        };
-        let detail = Some(capitalised(&error.printable()));
-        let page = Self {
-            detail,
-            ..Self::new(frame, title).saying(advice)
-        };
-        render(
-            status,
-            Leads::Here,
-            &page.linking("Go to your account", "/account"),
-        )
-    }
-
-    pub fn of_stale_form(frame: Frame, route: &str) -> Response {
-        let page = Self::new(frame, "This form was not accepted")
-            .saying("It came from another site, or you have signed in or out since it was shown. Nothing was changed.")
-            .saying("These pages need one cookie, so check that your browser allows it.")
-            .linking("Open the page again", route);
-        render(StatusCode::FORBIDDEN, Leads::Here, &page)
-    }
 }

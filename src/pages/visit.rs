@@ -1,9 +1,8 @@
-//! One request from a browser, and what protects every page: the session cookie, the check against
-//! forged forms, and the response headers.
+//! One request from a browser, and what protects every page: the session, the check against forged
+//! forms, and the response headers.
 //!
 //! A handler never sees a POST that failed the check.
 
-use std::future::Future;
 use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -11,23 +10,25 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, COOKIE, ORIGIN, REFERRER_POLICY, SET_COOKIE,
-    X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    X_FRAME_OPTIONS,
 };
+use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
-use cookie::{Cookie, SameSite};
 
-use super::ASSET_VERSION;
-use super::view::{Message, with_query};
+use super::cookies::{self, GenuineForm, SessionCookie};
+use super::interruption::Interruption;
+use super::message::Message;
+use super::view::with_query;
+use super::{ASSET_VERSION, once};
 use crate::app::{App, State};
 use crate::authority::not_found;
 use crate::error::{Code, Error, Result};
-use crate::grant::Person;
+use crate::grant::{Person, PersonId};
 use crate::identity::session::{self, Session};
 use crate::present::Posted;
-use crate::secret;
 use crate::web::{self, Form, Source};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; \
@@ -41,13 +42,15 @@ pub struct Visit {
     pub query: Form,
     /// The form of a POST. It came from a page of ours, in this browser.
     pub posted: Option<Posted>,
+    /// Who was signed in when the posted form was shown. Their session may have ended since.
+    pub shown_to: Option<PersonId>,
     pub session: Option<Session>,
-    /// The person is back from a fresh sign-in, and `posted` is the form that they left.
-    pub resumed: bool,
+    /// Why the person's last press on this page did nothing.
+    pub interruption: Option<Interruption>,
     pub source: IpAddr,
-    /// The secret of a session, or before signing in a random value that only ties forms to this
-    /// browser. Signing in always replaces it.
-    pub cookie: String,
+    pub cookie: SessionCookie,
+    /// The host that the browser, or a proxy in between, asked for.
+    pub host: Option<Authority>,
     id: String,
     headers: HeaderMap,
 }
@@ -64,8 +67,8 @@ pub struct Frame {
     /// The name of whoever is signed in.
     pub person: Option<String>,
     pub sign_out: String,
-    /// See [`Visit::resumed`].
-    pub resumed: bool,
+    /// What to say of [`Visit::interruption`].
+    pub interruption: Option<&'static str>,
 }
 
 /// Where a page's forms may lead.
@@ -84,13 +87,16 @@ where
     F: Future<Output = Result<Response>> + Send,
 {
     let serve = move |app: State, request: Request| async move {
-        let visit = match Visit::read(&app, request).await {
+        let mut visit = match Visit::read(&app, request).await {
             Ok(visit) => visit,
             Err(error) => return super::error(&app, error),
         };
         let frame = visit.frame();
-        if visit.posted.is_some() && !visit.is_genuine() {
-            return Message::of_stale_form(frame, &visit.route);
+        if visit.posted.is_some() {
+            let Some(form) = visit.genuine_form() else {
+                return visit.stale_form();
+            };
+            visit.shown_to = form.shown_to;
         }
         handler(visit)
             .await
@@ -105,15 +111,24 @@ where
     H: Fn(Visit, Person) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Result<Response>> + Send,
 {
-    for_anyone(move |visit: Visit| {
-        let handler = handler.clone();
-        async move {
-            match visit.session.clone() {
-                Some(session) => handler(visit, session.person).await,
-                None => Ok(visit.redirect(&with_query("/signin", "next", &visit.route))),
-            }
-        }
-    })
+    for_anyone(move |visit| as_person(visit, handler.clone()))
+}
+
+/// What [`for_person`] does with one visit. A form counts only for the person who was shown it.
+pub async fn as_person<F: Future<Output = Result<Response>>>(
+    visit: Visit,
+    handler: impl FnOnce(Visit, Person) -> F,
+) -> Result<Response> {
+    let sign_in = |next: &str| visit.redirect(&with_query("/signin", "next", next));
+    let person = visit.session.as_ref().map(|session| session.person.clone());
+    match (person, visit.posted.is_some()) {
+        (Some(person), true) if visit.shown_to != Some(person.id) => Ok(visit.stale_form()),
+        (Some(person), _) => handler(visit, person).await,
+        (None, false) => Ok(sign_in(&visit.with_interruption(&visit.route))),
+        (None, true) => Ok(once::earlier_redirect(&visit)
+            .await?
+            .unwrap_or_else(|| sign_in(&Interruption::SessionEnded.added_to(&visit.route)))),
+    }
 }
 
 impl Visit {
@@ -132,24 +147,25 @@ impl Visit {
             let form = Form::read(&app.config, &head.headers, body).await?;
             posted = Some(form.pairs().iter().cloned().collect());
         }
-        let cookie = sent_cookie(&head.headers, cookie_name(app), |value| value.len() == 43);
-        let session = match &cookie {
-            Some(cookie) => session::find(&app.identity, cookie).await?,
-            None => None,
+        let cookie = SessionCookie::of(app, &head.headers);
+        let session = match cookie.is_new {
+            true => None,
+            false => session::find(&app.identity, &cookie.secret).await?,
         };
+        let route = head.uri.path_and_query().map_or("/", |all| all.as_str());
+        let (route, interruption) = Interruption::split(route);
+        let host = || head.headers.get(HOST)?.as_bytes().try_into().ok();
         Ok(Self {
             app: app.clone(),
-            route: head
-                .uri
-                .path_and_query()
-                .map_or("/", |route| route.as_str())
-                .to_owned(),
+            route: route.to_owned(),
             query: Form::parse(head.uri.query().unwrap_or_default().as_bytes())?,
             posted,
+            shown_to: None,
             session,
-            resumed: false,
+            interruption,
             source,
-            cookie: cookie.unwrap_or_else(secret::text),
+            cookie,
+            host: head.uri.authority().cloned().or_else(host),
             // No id has any other character, and PostgreSQL refuses text with a NUL in it.
             id: id
                 .filter(|id| id.bytes().all(|b| b.is_ascii_graphic()))
@@ -164,29 +180,53 @@ impl Visit {
         self.session.as_ref().ok_or_else(missing)
     }
 
-    /// A cookie that was set by [`Visit::keeping`].
+    /// One of our cookies other than the session's. See [`cookies::set`].
     pub fn sent(&self, suffix: &str) -> Option<String> {
-        let name = [cookie_name(&self.app), suffix].concat();
-        sent_cookie(&self.headers, &name, |value| {
-            (43..256).contains(&value.len())
-        })
-    }
-
-    fn csrf(&self) -> String {
-        self.app.vault.mac("form", &self.cookie)
+        let fits = |value: &str| (43..256).contains(&value.len());
+        cookies::sent(&self.app, &self.headers, suffix, fits)
     }
 
     /// The token proves that the form was ours. The headers, which browsers add and scripts may
     /// not, also stop a neighbouring site that has managed to plant a cookie.
-    fn is_genuine(&self) -> bool {
-        let (config, headers) = (&self.app.config, &self.headers);
+    fn genuine_form(&self) -> Option<GenuineForm> {
         // As a browser writes it, whatever case, port or final slash the issuer is written with.
-        let origin = url::Url::parse(&config.issuer).map(|url| url.origin().ascii_serialization());
-        secret::same(self.field("csrf"), self.csrf())
-            && headers
-                .get(ORIGIN)
-                .is_none_or(|sent| origin.is_ok_and(|origin| *sent == origin))
-            && !self.is_from_another_site()
+        let issuer = url::Url::parse(&self.app.config.issuer).ok()?;
+        let origin = issuer.origin().ascii_serialization();
+        let is_ours = self.headers.get(ORIGIN).is_none_or(|sent| *sent == origin);
+        let form = self.cookie.check(&self.app, self.field("csrf"));
+        form.filter(|_| is_ours && !self.is_from_another_site())
+    }
+
+    pub fn stale_form(&self) -> Response {
+        Message::of_stale_form(self.frame(), self.app.config.url(&self.route))
+    }
+
+    /// `route`, carrying on the news of any interruption.
+    pub fn with_interruption(&self, route: &str) -> String {
+        (self.interruption).map_or(route.to_owned(), |cause| cause.added_to(route))
+    }
+
+    fn interruption_words(&self) -> Option<&'static str> {
+        let (app, session) = (&self.app, self.session.as_ref()?);
+        let fresh = session
+            .approver()
+            .require_fresh(&app.authority, app.clock.now());
+        Some(
+            match (self.interruption?, self.route.starts_with("/account/")) {
+                (Interruption::SessionEnded, _) => {
+                    "Your session had ended, so your last press did nothing. Anything that you typed and do not see here is lost. Check this page, then press again."
+                }
+                (Interruption::NotFresh, true) => {
+                    "Your change was not made, because it needed a fresh sign-in. Make it again."
+                }
+                (Interruption::NotFresh, false) if fresh.is_ok() => {
+                    "You have signed in again. Nothing is approved yet: check this once more, then approve."
+                }
+                (Interruption::NotFresh, false) => {
+                    "Nothing is approved yet. Approving this needs a fresh sign-in."
+                }
+            },
+        )
     }
 
     /// Browsers say so in a header that scripts may not set.
@@ -201,8 +241,8 @@ impl Visit {
     }
 
     /// A value of the query that says where a list goes on from.
-    pub fn cursor<T: FromStr>(&self) -> Option<T> {
-        self.query.all("before").next()?.parse().ok()
+    pub fn cursor<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.query.all(name).next()?.parse().ok()
     }
 
     /// A posted value, or nothing.
@@ -220,11 +260,12 @@ impl Visit {
             true => with_query("/signout", "next", &self.route),
             false => "/signout".to_owned(),
         };
+        let person = self.session.as_ref().map(|session| &session.person);
         Frame {
             here: config.path(&self.route),
-            csrf: self.csrf(),
-            person: self.session.as_ref().map(|s| s.person.name.clone()),
-            resumed: self.resumed,
+            csrf: self.cookie.form_token(&self.app, person.map(|p| p.id)),
+            person: person.map(|person| person.name.clone()),
+            interruption: self.interruption_words(),
             sign_out: config.path(&sign_out),
             ..Frame::bare(&self.app)
         }
@@ -232,36 +273,6 @@ impl Visit {
 
     pub fn redirect(&self, route: &str) -> Response {
         redirect_to(&self.app.config.url(route))
-    }
-
-    /// `response`, setting the cookie. An empty `value` removes it.
-    pub fn with_cookie(&self, value: &str, response: Response) -> Result<Response> {
-        self.keeping("", value, None, response)
-    }
-
-    /// `response`, setting a cookie whose name is the session's and then `suffix`. Without `seconds`
-    /// it lasts until the browser closes.
-    pub fn keeping(
-        &self,
-        suffix: &str,
-        value: &str,
-        seconds: Option<i64>,
-        mut response: Response,
-    ) -> Result<Response> {
-        let mut cookie = Cookie::build(([cookie_name(&self.app), suffix].concat(), value))
-            .path("/")
-            .http_only(true)
-            // A link from an agent must arrive signed in, which `Strict` would prevent.
-            .same_site(SameSite::Lax)
-            .secure(is_https(&self.app))
-            .build();
-        cookie.set_max_age(seconds.map(cookie::time::Duration::seconds));
-        if value.is_empty() {
-            cookie.make_removal();
-        }
-        let header = HeaderValue::try_from(cookie.to_string()).map_err(Error::internal)?;
-        response.headers_mut().append(SET_COOKIE, header);
-        Ok(response)
     }
 }
 
@@ -275,34 +286,9 @@ impl Frame {
             csrf: String::new(),
             person: None,
             sign_out: String::new(),
-            resumed: false,
+            interruption: None,
         }
     }
-}
-
-fn is_https(app: &App) -> bool {
-    app.config.issuer.starts_with("https:")
-}
-
-/// Browsers let only this very host set a cookie with the `__Host-` prefix.
-fn cookie_name(app: &App) -> &'static str {
-    if is_https(app) {
-        "__Host-mandated"
-    } else {
-        "mandated"
-    }
-}
-
-/// Other applications' cookies on the same host need not be ASCII, or even well formed.
-fn sent_cookie(headers: &HeaderMap, name: &str, fits: fn(&str) -> bool) -> Option<String> {
-    let lines = headers.get_all(COOKIE).into_iter();
-    let mut cookies =
-        lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
-    let is_ours = |value: &&str| fits(value) && value.bytes().all(|b| b.is_ascii_graphic());
-    cookies.find_map(|cookie| {
-        let cookie = cookie.ok().filter(|cookie| cookie.name() == name)?;
-        Some(cookie.value()).filter(is_ours).map(str::to_owned)
-    })
 }
 
 /// A 303, so that a browser never repeats a form to where it leads (RFC 9700 §4.12).
@@ -339,4 +325,15 @@ pub fn render(status: StatusCode, leads: Leads, page: &impl Template) -> Respons
         web::uncached(status, "text/html; charset=utf-8", html),
     )
         .into_response()
+}
+
+/// Lets a page run our own scripts, which pages otherwise may not.
+pub fn allowing_script(mut response: Response) -> Response {
+    if let Some(policy) = response.headers_mut().get_mut(CONTENT_SECURITY_POLICY) {
+        let more = b"; script-src 'self'; connect-src 'self'";
+        if let Ok(wider) = HeaderValue::from_bytes(&[policy.as_bytes(), more].concat()) {
+            *policy = wider;
+        }
+    }
+    response
 }

@@ -40,6 +40,47 @@ pub fn obstacles(ceiling: &Ceiling, entry: &Entry, names: Names) -> Vec<String> 
     lines
 }
 
+/// What a ceiling takes from an entry, and why.
+pub struct Loss {
+    /// The labels of the actions that go.
+    pub actions: Vec<String>,
+    /// Each setting of the ceiling that the entry exceeds, beside what the entry has.
+    pub settings: Vec<String>,
+}
+
+impl Loss {
+    /// `None` if `entry` keeps all of `actions`.
+    pub fn of(ceiling: &Ceiling, entry: &Entry, actions: &[String], names: Names) -> Option<Self> {
+        let (own, mut settings) = (rows(entry.members(), names), Vec::new());
+        let lost: Vec<_> = actions
+            .iter()
+            .filter(|action| !ceiling.allows(entry, action))
+            .collect();
+        for action in &lost {
+            let Some((outer, excesses)) = ceiling.nearest(entry.members(), action) else {
+                settings.push(format!("{}: not allowed.", entry.ty().action_label(action)));
+                continue;
+            };
+            let exceeded = |row: &Row| excesses.iter().any(|excess| excess.pointer == row.pointer);
+            for row in rows(outer, names).into_iter().filter(exceeded) {
+                let own = own.iter().find(|own| own.pointer == row.pointer);
+                let own = own.map(|own| format!(" In the grant: {}.", own.shown()));
+                let line = format!("{}.{}", row.line(), own.unwrap_or_default());
+                if !settings.contains(&line) {
+                    settings.push(line);
+                }
+            }
+        }
+        let actions = lost
+            .iter()
+            .map(|action| entry.ty().action_label(action).to_owned());
+        (!lost.is_empty()).then(|| Self {
+            actions: actions.collect(),
+            settings,
+        })
+    }
+}
+
 /// The form for one type of a person's `own` ceiling, under the operator's.
 ///
 /// Both ceilings always apply, so a blank box or a higher value leaves the operator's in force.

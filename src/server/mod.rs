@@ -68,7 +68,7 @@ fn router(app: Arc<App>) -> axum::Router {
         .method_not_allowed_fallback(async || {
             Code::MethodNotAllowed.because("see the `Allow` header")
         })
-        .fallback(async || Code::NotFound.because("there is nothing at this address"))
+        .fallback(pages::not_found)
         .with_state(app)
 }
 

@@ -1,5 +1,6 @@
 //! Delegations and their ledgers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,11 +12,11 @@ use super::db::{Arg, Row, args, corrupt};
 use super::scope::{Revision, Scope};
 use super::{Read, Result, Store, Tx};
 use crate::grant::{
-    Delegation, DelegationId, Grant, GrantId, Link, Origin, Path, PersonId, Policy, TokenKey,
+    Delegation, DelegationId, Grant, GrantId, Link, Mark, Origin, Path, PersonId, Policy, Stamp,
+    TokenKey,
 };
 use crate::jose::Thumbprint;
 use crate::terms::Entry;
-use crate::wire::Withdrawn;
 
 static DELEGATIONS: Table = Table {
     name: "delegations",
@@ -85,6 +86,10 @@ struct Record<'a> {
     created_at: Timestamp,
     lapses_at: Option<Timestamp>,
     kept: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    completions: BTreeMap<String, Stamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    barred: Vec<String>,
     #[serde(borrow)]
     entries: Vec<StoredEntry<'a>>,
 }
@@ -98,6 +103,8 @@ pub(super) fn parse(row: &Row, policy: &Policy) -> Result<Link> {
         created_at,
         lapses_at,
         kept,
+        completions,
+        barred,
         entries,
     } = row.json(9)?;
     let node = Delegation {
@@ -115,6 +122,8 @@ pub(super) fn parse(row: &Row, policy: &Policy) -> Result<Link> {
         created_at,
         lapses_at,
         kept,
+        completions,
+        barred,
         withdrawn: row.maybe_json(7)?,
     };
     Ok(Link {
@@ -245,7 +254,7 @@ impl Tx {
     pub async fn children_where(
         &mut self,
         parent: &Delegation,
-        is_wanted: impl Fn(&Delegation) -> bool,
+        is_wanted: impl Fn(&Link) -> bool,
     ) -> Result<Vec<Target>> {
         self.await_earlier_writes().await?;
         let sql = "SELECT id FROM delegations
@@ -259,8 +268,8 @@ impl Tx {
         for page in ids.await?.chunks(CHILDREN_PAGE) {
             let sql = concat!("SELECT 0, ", link_columns!(""), " WHERE d.id IN LIST($1)");
             for row in self.fetch(sql, vec![Arg::list(page)]).await? {
-                let child = parse(&row, self.policy())?.node;
-                wanted.extend(is_wanted(&child).then(|| Target::from(&*child)));
+                let child = parse(&row, self.policy())?;
+                wanted.extend(is_wanted(&child).then(|| Target::from(&*child.node)));
             }
         }
         Ok(wanted)
@@ -327,7 +336,7 @@ impl Tx {
         Ok(size)
     }
 
-    /// Inserts a delegation, or replaces its entries, key and lapse. It never undoes a withdrawal.
+    /// Inserts a delegation, or replaces its record. It never undoes a withdrawal.
     pub fn put_delegation(&mut self, node: Arc<Delegation>) {
         let Delegation {
             grant,
@@ -340,6 +349,8 @@ impl Tx {
             created_at,
             lapses_at,
             kept,
+            completions,
+            barred,
             withdrawn: _,
         } = &*node;
         let record = Record {
@@ -349,6 +360,8 @@ impl Tx {
             created_at: *created_at,
             lapses_at: *lapses_at,
             kept: *kept,
+            completions: completions.clone(),
+            barred: barred.clone(),
             entries: freeze(entries),
         };
         let row = args![
@@ -377,15 +390,16 @@ impl Tx {
     }
 
     /// Marks each of `targets`, which ends all below it too: every check reads the whole chain.
-    pub fn withdraw(&mut self, targets: &[Target], how: Withdrawn) {
+    pub fn withdraw(&mut self, targets: &[Target], mark: impl Into<Mark>) {
         if targets.is_empty() {
             return;
         }
         let sql =
             "UPDATE delegations SET withdrawn = $2 WHERE id IN LIST($1) AND withdrawn IS NULL";
+        let mark = mark.into();
         let ids = targets.iter().map(|target| target.delegation);
-        self.execute(sql, vec![Arg::list(ids.clone()), Arg::json(&how)]);
-        self.changes.withdrawals.extend(ids.map(|id| (id, how)));
+        self.execute(sql, vec![Arg::list(ids.clone()), Arg::json(&mark)]);
+        self.changes.withdrawals.extend(ids.map(|id| (id, mark)));
         for target in targets {
             self.touch(Scope::Grant(target.grant));
         }

@@ -27,6 +27,7 @@ pub mod events;
 pub mod files;
 pub mod grants;
 mod guard;
+pub mod listings;
 mod lookup;
 pub mod people;
 mod queue;

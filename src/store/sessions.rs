@@ -51,6 +51,12 @@ impl Tx {
         self.execute("DELETE FROM sessions WHERE digest = $1", args![digest]);
     }
 
+    /// Ends every session of `person` but the one with this digest.
+    pub fn delete_other_sessions(&mut self, person: PersonId, digest: &str) {
+        let sql = "DELETE FROM sessions WHERE person_id = $1 AND digest <> $2";
+        self.execute(sql, args![Arg::text(person), digest]);
+    }
+
     pub fn delete_sessions_of(&mut self, person: PersonId) {
         self.execute(
             "DELETE FROM sessions WHERE person_id = $1",

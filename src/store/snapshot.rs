@@ -7,10 +7,9 @@ use super::scope::{Scope, ScopeState};
 use crate::grant::claims::ServiceClaims;
 use crate::grant::token::Presented;
 use crate::grant::{
-    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, GrantId, Ledger, Policy, Token,
-    TokenKey,
+    Attempt, AttemptId, Chain, Delegation, DelegationId, Grant, GrantId, Ledger, Mark, Policy,
+    Token, TokenKey,
 };
-use crate::wire::Withdrawn;
 
 /// What to read. Every lookup also gives the policy.
 #[derive(Debug, Clone)]
@@ -95,7 +94,7 @@ pub struct Snapshot {
 pub(super) struct Changes {
     pub grants: Vec<Arc<Grant>>,
     pub delegations: Vec<Arc<Delegation>>,
-    pub withdrawals: Vec<(DelegationId, Withdrawn)>,
+    pub withdrawals: Vec<(DelegationId, Mark)>,
     pub ledgers: Vec<(DelegationId, Arc<Ledger>)>,
     /// `None` for one that is deleted.
     pub tokens: Vec<(TokenKey, Option<Arc<Token>>)>,

@@ -43,7 +43,7 @@ bothWays(world, "a person withdraws one helper, then the grant, in two presses e
   await hands.press("See all that it did");
   await hands.press("Withdraw this grant");
   await hands.sees("withdraw", /undoes nothing/, /In flight, and may still go through/, /Completed, and still stands/);
-  assert.equal(await hands.text("#stopped ul"), "Hotel booker");
+  assert.equal(await hands.text("#stopped .row-title"), "Hotel booker");
   await hands.press("Withdraw");
   await hands.sees("withdrawn", /undid nothing/, /Stopped with it.*Hotel booker/);
   assert.deepEqual(await Promise.all([root, books].map(isActive)), [false, false]);
@@ -77,7 +77,7 @@ bothWays(world, "everything is withdrawn in two presses, and the history stays",
   const flying = await world.grant(page, agent, [flight()]);
   const { books } = await busyGrant(person);
   await hands.press("Withdraw everything");
-  await hands.sees("withdraw-everything", /Every agent and every helper stops/);
+  await hands.sees("withdraw-everything", /Every agent and every helper stops/, /In flight.*Book a room/, /These grants stop.*Example Air/);
   await hands.press("Withdraw everything");
   assert.equal(await isActive(books), false);
   await assert.rejects(agent.refresh(flying), { error: "invalid_grant" });

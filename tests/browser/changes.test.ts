@@ -54,6 +54,7 @@ bothWays(world, "an approval shows the service's facts, and covers only those", 
   assert.equal(reasons[0].code, "approval_required");
 
   await page.goto(`${issuer}/account/inbox`);
+  await hands.sees("inbox-approval", /EUR 990\.00/);
   await hands.press(/approv.*: Book a room/i);
   assert.equal(page.url(), reasons[0].approval_uri);
   await hands.sees("approval", /Book a room at Example Hotels EUR 990\.00/, /not from the agent/);
@@ -114,6 +115,8 @@ bothWays(world, "a person's own ceiling holds from the next check", async ({ pag
   await hands.sees("ceiling-mistake", /Nothing is saved yet/);
   await hands.type(/^Nightly price/, "EUR 200");
   await hands.press("Save");
+  await hands.sees("ceiling-effects", /would lose “Hold a room” and “Book a room”/, /In the grant: EUR 350\.00/);
+  await hands.press("Save anyway");
   await hands.sees("agent-ceiling", /EUR 200\.00/);
   assert.deepEqual((await introspect(issuer, tokens)).authorization_details[0].actions, ["search"]);
 

@@ -5,11 +5,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { launchChromium, newPhone } from "../support/chromium.ts";
+import { launchChromium, newPhone, slowLink } from "../support/chromium.ts";
 import { Hands } from "../support/person.ts";
 import { BINARY, launch } from "../support/server.ts";
 
-test("the demo books once, heeds a lower price and a no, and leaves nothing behind", async (t) => {
+test("the demo books once, heeds a lower price, a confirmation and a no, and leaves nothing behind", async (t) => {
   const cwd = await mkdtemp(join(tmpdir(), "mandated-"));
   const demo = launch(BINARY, ["demo"], { cwd, env: { ...process.env, TMPDIR: cwd } });
   const browser = await launchChromium();
@@ -39,6 +39,25 @@ test("the demo books once, heeds a lower price and a no, and leaves nothing behi
   await hands.press("Deny");
   await hands.sees("demo-denied");
   assert.equal(await hands.text("h1"), "You said no");
+
+  await hands.press("Run it again");
+  await hands.unfold("Tighten or untick");
+  await hands.toggle("Book a room", "Without asking you again");
+  await hands.press("Approve");
+  await hands.press("Approve this");
+  await hands.sees("demo-waiting", /You confirm the booking/);
+  await hands.press("See the booking, and decide");
+  await hands.press("Approve once");
+  await hands.press("Back to Trip planner");
+  assert.equal(await hands.text("h1"), "One room, booked once");
+
+  await slowLink(hands.page);
+  for (const gap of [100, 300]) {
+    await hands.press("Run it again");
+    await hands.pressTwice("Approve", gap);
+    if (/already approved/.test(await hands.text("h1"))) await hands.press(/ to Trip planner$/);
+    assert.equal(await hands.text("h1"), "One room, booked once");
+  }
 
   assert.equal(await demo.stop(), 0, demo.output());
   assert.deepEqual(await readdir(cwd), []);

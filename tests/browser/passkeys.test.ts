@@ -1,5 +1,6 @@
 // Passkeys with Chromium's virtual authenticator, and the other pages of a local account's sign-in.
 import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
 import { after, before, test } from "node:test";
 
 import { checkPage, launchChromium, newPhone, signIn } from "../support/chromium.ts";
@@ -30,6 +31,8 @@ test("a passkey is added, signs in alone or after a password, and is removed", a
     options: { protocol: "ctap2", transport: "internal", hasResidentKey: true, hasUserVerification: true, isUserVerified: true },
   });
   const security = `${server.issuer}/account/security`;
+  // As a password manager leaves it.
+  await page.addInitScript(() => Object.defineProperty(PublicKeyCredential.prototype, "toJSON", { value: undefined }));
 
   await page.goto(security);
   await checkPage(page, "passkey-sign-in");
@@ -38,6 +41,16 @@ test("a passkey is added, signs in alone or after a password, and is removed", a
   await press(page, "Add a passkey");
   assert.equal(await page.locator(".secrets li").count(), 10);
   await checkPage(page, "passkey-recovery-codes");
+  const codes = (await page.locator(".secrets li").allInnerTexts()).join("\n");
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await button(page, "Copy").click();
+  await button(page, "Copied").waitFor();
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), codes);
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Download").click()]);
+  assert((await text(await download.createReadStream())).includes(codes));
+  await page.evaluate(() => (window.print = () => (document.title = "printed")));
+  await button(page, "Print").click();
+  assert.equal(await page.title(), "printed");
 
   await page.goto(security);
   await button(page, "Add a passkey").click();
@@ -57,6 +70,8 @@ test("a passkey is added, signs in alone or after a password, and is removed", a
 
   await page.goto(security);
   await press(page, "Remove Alice’s phone");
+  await checkPage(page, "passkey-remove");
+  await press(page, "Remove the passkey");
   await press(page, "Sign out");
   await press(page, "Sign in with a passkey");
   await says(page, /That passkey was not accepted/);
@@ -84,6 +99,13 @@ test("without JavaScript, the page says why there is no passkey button", async (
   await page.goto(`${server.issuer}/signin`);
   assert.equal(await button(page, "Sign in with a passkey").count(), 0);
   await says(page, /Passkeys need JavaScript/);
+  await signIn(page, "bob");
+  assert.equal(page.url(), `${server.issuer}/account`);
+});
+
+test("a browser that opens the server by another name ends up signed in at the issuer", async () => {
+  const page = await newPhone(browser);
+  await page.goto(`${server.issuer.replace("localhost", "127.0.0.1")}/signin`);
   await signIn(page, "bob");
   assert.equal(page.url(), `${server.issuer}/account`);
 });

@@ -31,13 +31,20 @@ export async function signIn(page: Page, user = "alice", password = PASSWORD): P
   await navigating(page, () => page.keyboard.press("Enter"));
 }
 
+/** Has every answer to `page` take 200 ms, as on a phone's link. */
+export async function slowLink(page: Page): Promise<void> {
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("Network.enable");
+  await devtools.send("Network.emulateNetworkConditions", { offline: false, latency: 200, downloadThroughput: -1, uploadThroughput: -1 });
+}
+
 /** Does `action`, and waits until the page that it leads to has loaded. */
 export async function navigating(page: Page, action: () => Promise<unknown>): Promise<void> {
   await Promise.all([page.waitForEvent("load"), action()]);
 }
 
 /**
- * In light and in dark: no axe-core violation and no sideways scroll. axe-core needs JavaScript on.
+ * In light and in dark: no axe-core violation, no sideways scroll and no small target. axe-core needs JavaScript on.
  * With `SCREENSHOTS` set to a folder, saves the page there under `name`.
  */
 export async function checkPage(page: Page, name: string): Promise<void> {
@@ -61,4 +68,12 @@ export async function checkPage(page: Page, name: string): Promise<void> {
     () => document.documentElement.scrollWidth - document.documentElement.clientWidth,
   );
   assert.equal(overflow, 0, `${name} scrolls sideways by ${overflow} px`);
+  const small = await page.evaluate(() =>
+    Array.from(document.querySelectorAll("a, button, summary, .tick, input:not([type=checkbox])"))
+      // A link in running text cannot be taller than its line.
+      .filter((target) => target.checkVisibility() && !(getComputedStyle(target).display === "inline" && target.closest("p, li, dd")?.textContent !== target.textContent))
+      .filter((target) => Math.min(target.getBoundingClientRect().width, target.getBoundingClientRect().height) < 43.5)
+      .map((target) => target.outerHTML),
+  );
+  assert.deepEqual(small, [], `${name} has targets of less than 44 px`);
 }

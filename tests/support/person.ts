@@ -28,6 +28,15 @@ export class Hands {
     await navigating(this.page, () => this.#use(named("button").or(named("link")), "Enter"));
   }
 
+  /** Presses a button, and again after `gap` milliseconds unless the next page has come by then. */
+  async pressTwice(name: Name, gap: number): Promise<void> {
+    const press = (button: HTMLElement, gap: number) => {
+      button.click();
+      setTimeout(() => button.click(), gap);
+    };
+    await navigating(this.page, () => this.page.getByRole("button", { name, exact: true }).evaluate(press, gap));
+  }
+
   async unfold(summary: Name): Promise<void> {
     await this.#use(this.page.locator("details:not([open]) > summary", { hasText: summary }).first(), "Enter");
   }

@@ -3,17 +3,18 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use askama::Template;
 use axum::Router;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
+use axum::http::header::CACHE_CONTROL;
 use axum::response::{self, Html, IntoResponse, Response};
 use axum::routing::get;
 use tokio::sync::Mutex;
 
 use super::story::{Ending, Mark, Page, Story, say};
-use super::trip::Trip;
+use super::trip::{Progress, Trip, Unconfirmed};
 use crate::client::{Agent, Error, Redirect};
 
 /// How many requests are remembered, answered or not.
@@ -29,8 +30,19 @@ pub struct Site {
 
 struct Visit {
     redirect: Redirect,
-    /// The page, and whether every step went as promised.
-    told: Option<(String, Result<()>)>,
+    story: Story,
+    grant: Option<String>,
+    stage: Stage,
+    /// The browser has been shown how the story ended.
+    is_seen: bool,
+}
+
+enum Stage {
+    /// The person has yet to come back from the consent page.
+    Asked,
+    Waiting(Box<Unconfirmed>),
+    /// With whether every step went as promised.
+    Ended(Ending, Result<()>),
 }
 
 impl Site {
@@ -47,6 +59,10 @@ impl Site {
         Router::new()
             .route(
                 "/",
+                get(async |State(site): State<Arc<Self>>| respond(site.home().await)),
+            )
+            .route(
+                "/again",
                 get(async |State(site): State<Arc<Self>>| respond(site.ask().await)),
             )
             .route("/callback", get(callback))
@@ -56,14 +72,27 @@ impl Site {
 
     /// How the latest story ended.
     pub async fn verdict(&self) -> Result<()> {
-        let told = self
+        match self.visits.lock().await.pop_back().map(|visit| visit.stage) {
+            Some(Stage::Ended(_, verdict)) => verdict,
+            _ => bail!("the browser never came back to the planner"),
+        }
+    }
+
+    /// The server's pages link here. Someone whose story is under way, or who pressed Approve twice
+    /// and so missed its page, gets that story. Anyone else starts a new one.
+    async fn home(&self) -> Result<response::Redirect> {
+        let is_unseen = |visit: &&Visit| !visit.is_seen && !matches!(visit.stage, Stage::Asked);
+        let unseen = self
             .visits
             .lock()
             .await
-            .pop_back()
-            .and_then(|visit| visit.told);
-        told.context("the browser never came back to the planner")?
-            .1
+            .back()
+            .filter(is_unseen)
+            .map(Visit::page);
+        match unseen {
+            Some(page) => Ok(page),
+            None => self.ask().await,
+        }
     }
 
     async fn ask(&self) -> Result<response::Redirect> {
@@ -79,7 +108,10 @@ impl Site {
         }
         visits.push_back(Visit {
             redirect,
-            told: None,
+            story: Story::default(),
+            grant: None,
+            stage: Stage::Asked,
+            is_seen: false,
         });
         Ok(response)
     }
@@ -93,58 +125,92 @@ impl Site {
         else {
             return Ok(response::Redirect::to("/"));
         };
-        if visit.told.is_none() {
-            visit.told = Some(self.tell(&visit.redirect, query).await?);
+        if matches!(visit.stage, Stage::Asked) {
+            visit.story.chapter(
+                "You decide",
+                "The planner asks for one bounded job, and you can only make it smaller.",
+            );
+            let progress = async {
+                let mandate = self.planner.finish(&visit.redirect, query).await?;
+                visit.grant = Some(mandate.grant_id().to_owned());
+                self.trip.run(&mandate, &mut visit.story).await
+            };
+            let progress = progress.await;
+            visit.note(progress);
         }
-        Ok(response::Redirect::to(&format!(
-            "/story/{}",
-            visit.redirect.state()
-        )))
+        Ok(visit.page())
     }
 
-    async fn tell(&self, redirect: &Redirect, query: &str) -> Result<(String, Result<()>)> {
-        let account_url = format!("{}/account", self.trip.issuer.url());
-        let (mut story, mut receipt_url) = (Story::default(), None);
-        story.chapter(
-            "You decide",
-            "The planner asks for one bounded job, and you can only make it smaller.",
-        );
-        let outcome = async {
-            let mandate = self.planner.finish(redirect, query).await?;
-            receipt_url = Some(format!(
-                "{account_url}/grants/{}/receipt",
-                mandate.grant_id()
-            ));
-            self.trip.run(&mandate, &mut story).await
+    /// The page of a story. One that waits for the person first looks whether they have answered.
+    async fn tell(&self, state: &str) -> Result<Response> {
+        let mut visits = self.visits.lock().await;
+        let Some(visit) = visits
+            .iter_mut()
+            .find(|visit| visit.redirect.state() == state)
+        else {
+            return Ok(response::Redirect::to("/").into_response());
         };
-        let (ending, verdict) = match outcome.await {
-            Ok(ending) => (ending, Ok(())),
+        match std::mem::replace(&mut visit.stage, Stage::Asked) {
+            Stage::Waiting(waiting) => {
+                let progress = self.trip.resume(*waiting, &mut visit.story).await;
+                visit.note(progress);
+            }
+            stage => visit.stage = stage,
+        }
+        let (ending, approval_url) = match &visit.stage {
+            Stage::Asked => return Ok(response::Redirect::to("/").into_response()),
+            Stage::Ended(ending, _) => (ending.clone(), None),
+            Stage::Waiting(waiting) => {
+                let ending = Ending {
+                    headline: "The booking waits for you".into(),
+                    summary: "The planner has chosen a room. It cannot book until you approve."
+                        .into(),
+                };
+                (ending, Some(waiting.approval_url.as_str()))
+            }
+        };
+        visit.is_seen = approval_url.is_none();
+        let account_url = format!("{}/account", self.trip.issuer.url());
+        let page = Page {
+            ending,
+            story: &visit.story,
+            receipt_url: (visit.grant.as_ref())
+                .map(|id| format!("{account_url}/grants/{id}/receipt")),
+            account_url,
+            approval_url,
+        };
+        // So that Back, from the approval's page, asks again.
+        Ok(([(CACHE_CONTROL, "no-store")], Html(page.render()?)).into_response())
+    }
+}
+
+impl Visit {
+    fn page(&self) -> response::Redirect {
+        response::Redirect::to(&format!("/story/{}", self.redirect.state()))
+    }
+
+    fn note(&mut self, progress: Result<Progress>) {
+        self.stage = match progress {
+            Ok(Progress::Waiting(waiting)) => Stage::Waiting(waiting),
+            Ok(Progress::Ended(ending)) => Stage::Ended(ending, Ok(())),
             Err(error) => {
-                let ending = early_ending(&error);
                 let cause = match error.downcast_ref() {
                     Some(Error::InvalidDetails(_)) => {
                         "you did not allow a helper or its work".into()
                     }
-                    _ => format!("{error:#}"),
+                    _ => format!("{error:#}").replace('`', ""),
                 };
-                story.line(
-                    Mark::Stopped,
-                    format!("The story ends here, because {cause}."),
+                let line = format!(
+                    "The story ends here, because {}.",
+                    cause.trim_end_matches('.')
                 );
-                (ending, Err(error))
+                self.story.line(Mark::Stopped, line);
+                Stage::Ended(early_ending(&error), Err(error))
             }
         };
-        say(format_args!("\n{}. {}", ending.headline, ending.summary));
-        Ok((
-            Page {
-                ending,
-                story: &story,
-                account_url,
-                receipt_url,
-            }
-            .render()?,
-            verdict,
-        ))
+        if let Stage::Ended(ending, _) = &self.stage {
+            say(format_args!("\n{}. {}", ending.headline, ending.summary));
+        }
     }
 }
 
@@ -171,18 +237,22 @@ fn early_ending(error: &anyhow::Error) -> Ending {
 }
 
 async fn callback(State(site): State<Arc<Site>>, RawQuery(query): RawQuery) -> Response {
-    // In its own task, so that a reload does not cut the story short.
-    let answer = tokio::spawn(async move { site.answer(&query.unwrap_or_default()).await });
-    respond(answer.await.unwrap_or_else(|error| Err(error.into())))
+    to_the_end(async move { site.answer(&query.unwrap_or_default()).await }).await
 }
 
 async fn story(State(site): State<Arc<Site>>, Path(state): Path<String>) -> Response {
-    let visits = site.visits.lock().await;
-    let visit = visits.iter().find(|visit| visit.redirect.state() == state);
-    match visit.and_then(|visit| visit.told.as_ref()) {
-        Some((page, _)) => Html(page.clone()).into_response(),
-        None => response::Redirect::to("/").into_response(),
-    }
+    to_the_end(async move { site.tell(&state).await }).await
+}
+
+/// Runs `work` in its own task, so that a reload does not cut a story short.
+async fn to_the_end<R: IntoResponse + Send + 'static>(
+    work: impl Future<Output = Result<R>> + Send + 'static,
+) -> Response {
+    respond(
+        tokio::spawn(work)
+            .await
+            .unwrap_or_else(|error| Err(error.into())),
+    )
 }
 
 fn respond(result: Result<impl IntoResponse>) -> Response {

@@ -40,6 +40,7 @@ impl Mark {
 }
 
 /// The top of the page.
+#[derive(Clone)]
 pub struct Ending {
     pub headline: String,
     pub summary: String,
@@ -52,6 +53,8 @@ pub struct Page<'a> {
     pub story: &'a Story,
     pub account_url: String,
     pub receipt_url: Option<String>,
+    /// Where the person approves the booking that the story waits for.
+    pub approval_url: Option<&'a str>,
 }
 
 impl Story {

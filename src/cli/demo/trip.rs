@@ -11,13 +11,27 @@ use super::hotel::{Effect, Hotel, Reservation, Room, Stay, euros};
 use super::story::{Ending, Mark, Story};
 use crate::client::{Agent, Credentials, Error, Issuer, Mandate};
 use crate::jose::{SigningKey, dpop};
-use crate::wire::{AttemptState, DelegationState, ProblemCode, ReasonCode};
+use crate::wire::{AttemptState, DelegationState, Next, ProblemCode, ReasonCode};
 
 pub struct Trip {
     pub issuer: Issuer,
     pub hotel: Hotel,
     pub hotel_url: String,
     pub stay: Stay,
+}
+
+/// How far a story has got.
+pub enum Progress {
+    Ended(Ending),
+    Waiting(Box<Unconfirmed>),
+}
+
+/// A booking that waits for the person, who asked to confirm each one.
+pub struct Unconfirmed {
+    planner: Mandate,
+    booker: Mandate,
+    room: Room,
+    pub approval_url: String,
 }
 
 impl Trip {
@@ -65,7 +79,7 @@ impl Trip {
     }
 
     /// Does the job under `planner`'s mandate, and tells it.
-    pub async fn run(&self, planner: &Mandate, story: &mut Story) -> Result<Ending> {
+    pub async fn run(&self, planner: &Mandate, story: &mut Story) -> Result<Progress> {
         let entry = planner
             .entries()
             .await?
@@ -84,20 +98,87 @@ impl Trip {
         let (searchers, rooms) = self.search(planner, story).await?;
         self.overreach(planner, &searchers[0], &rooms, story)
             .await?;
-        let Some(room) = self.choose(planner, rooms, story).await? else {
-            let summary = "No room fits what you allowed the planner to book on its own.".into();
-            return Ok(Ending {
+        let Some((room, needs_approval)) = self.choose(planner, rooms, story).await? else {
+            let summary = "No room fits what you allowed the planner to book.".into();
+            return Ok(Progress::Ended(Ending {
                 headline: "Nothing was booked".into(),
                 summary,
-            });
+            }));
         };
         self.withdraw(planner, &searchers, story).await?;
         let bookers = [self.booker(planner).await?, self.booker(planner).await?];
         self.price_rises(&bookers[0], &room, story).await?;
         self.reply_is_lost(&bookers, &room, story).await?;
+        if needs_approval {
+            story.chapter(
+                "You confirm the booking",
+                "You asked to be asked, so the gate holds the booking until you have seen its details.",
+            );
+            let [booker, _] = bookers;
+            return self
+                .book_if_approved(planner.clone(), booker, room, story)
+                .await;
+        }
         let reference = self.race(&bookers, &room, story).await?;
+        self.booked(planner, &room, &reference, story).await
+    }
+
+    /// Goes on with a story that was waiting, if the person has answered.
+    pub async fn resume(&self, waiting: Unconfirmed, story: &mut Story) -> Result<Progress> {
+        let Unconfirmed {
+            planner,
+            booker,
+            room,
+            ..
+        } = waiting;
+        self.book_if_approved(planner, booker, room, story).await
+    }
+
+    async fn book_if_approved(
+        &self,
+        planner: Mandate,
+        booker: Mandate,
+        room: Room,
+        story: &mut Story,
+    ) -> Result<Progress> {
+        let answer = self.reserve(&booker, &room, Effect::Book, "book-1").await;
+        if let Err(Error::Refused(refusal)) = &answer
+            && let Some(approval_url) = refusal.reasons.iter().find_map(|r| r.approval_uri.clone())
+        {
+            if refusal.next == Next::Stop {
+                story.line(
+                    Mark::Refused,
+                    "You say no, and the gate refuses the booking.",
+                );
+                return Ok(Progress::Ended(Ending {
+                    headline: "Nothing was booked".into(),
+                    summary: "You said no to this booking.".into(),
+                }));
+            }
+            return Ok(Progress::Waiting(Box::new(Unconfirmed {
+                planner,
+                booker,
+                room,
+                approval_url,
+            })));
+        }
+        let reference = answer?.context("the hotel did not answer")?;
+        story.line(
+            Mark::Done,
+            format!("You approve this one booking. The booker tries again, and it is confirmed as {reference}."),
+        );
+        self.booked(&planner, &room, &reference, story).await
+    }
+
+    async fn booked(
+        &self,
+        planner: &Mandate,
+        room: &Room,
+        reference: &str,
+        story: &mut Story,
+    ) -> Result<Progress> {
         receipt(planner, story).await?;
-        Ok(Ending {
+        Ok(Progress::Ended(Ending {
             headline: "One room, booked once".into(),
             summary: format!(
                 "{}, {} to {}, at EUR {} a night. The hotel's reference is {reference}.",
@@ -106,7 +187,7 @@ impl Trip {
                 self.stay.check_out.strftime("%-d %B %Y"),
                 room.euros,
             ),
-        })
+        }))
     }
 
     async fn search(
@@ -215,12 +296,13 @@ impl Trip {
         Ok(())
     }
 
+    /// The first room that fits, and whether booking it needs the person's approval.
     async fn choose(
         &self,
         planner: &Mandate,
         rooms: Vec<Room>,
         story: &mut Story,
-    ) -> Result<Option<Room>> {
+    ) -> Result<Option<(Room, bool)>> {
         story.chapter(
             "The planner picks a room",
             "A dry run tells it which rooms you would allow, and spends nothing.",
@@ -234,8 +316,12 @@ impl Trip {
                 )
                 .await?;
             let offer = format!("{}, EUR {} a night", room.name, room.euros);
-            match verdict.reasons.first() {
-                Some(reason) => story.line(Mark::Refused, format!("{offer}. {}", reason.message)),
+            let mut reasons = verdict.reasons.iter();
+            match reasons.find(|reason| reason.code != ReasonCode::ApprovalRequired) {
+                Some(reason) => {
+                    let why = reason.message.replace('`', "");
+                    story.line(Mark::Refused, format!("{offer}. {why}"));
+                }
                 None => {
                     story.line(
                         Mark::Done,
@@ -248,7 +334,7 @@ impl Trip {
                             }
                         ),
                     );
-                    chosen.get_or_insert(room);
+                    chosen.get_or_insert((room, !verdict.would_allow));
                 }
             }
         }
@@ -325,7 +411,7 @@ impl Trip {
         if !first.check(hold).await?.would_allow {
             story.line(
                 Mark::Refused,
-                "This part needs a hold, which your limits do not allow.",
+                "This part needs a hold, which you have not let it make on its own.",
             );
             return Ok(());
         }
@@ -481,7 +567,7 @@ async fn receipt(planner: &Mandate, story: &mut Story) -> Result<()> {
         story.line(
             Mark::Stopped,
             format!(
-                "The job is complete, so no agent can spend the {} {} that is left.",
+                "The job is complete, so no agent can spend the other {} {}.",
                 left.currency, left.amount
             ),
         );

@@ -196,7 +196,7 @@ async fn redeem(
     let extra = provider.metadata.additional_metadata();
     let promised = extra.authorization_response_iss_parameter_supported;
     if answer.iss.map_or(promised, |iss| iss != upstream.issuer) {
-        return Err(untrusted(upstream, "its `iss` is missing or another's"));
+        return Err(untrusted(upstream, "it does not name the right issuer"));
     }
     let (Some(code), None) = (answer.code, answer.error) else {
         return Err(declined(upstream, answer.error.unwrap_or("no_code")));
@@ -273,8 +273,12 @@ fn proved_at(upstream: &Upstream, trip: &Trip, claims: &CoreIdTokenClaims) -> Re
     } else if stated >= trip.began - SKEW {
         Ok(clock::at(stated.max(trip.began)))
     } else {
+        tracing::warn!(
+            cause = "`auth_time` is missing or old",
+            "signing in at the provider failed"
+        );
         Err(Code::AccessDenied.because(format!(
-            "{} did not confirm that you signed in just now: `auth_time` is missing or old.",
+            "{} did not confirm that you signed in just now. If that goes on, tell this server's operator.",
             upstream.name
         )))
     }
@@ -310,11 +314,15 @@ async fn free_name(db: &mut impl Read, wish: Option<String>) -> Result<String> {
     Ok(name)
 }
 
-/// Anyone can write `error` into a link, so no more than a code's worth of it is shown.
+/// Anyone can write `error` into a link, so no more than a code's worth of it is logged.
 fn declined(upstream: &Upstream, error: &str) -> Error {
     let is_code = error.len() <= 40 && error.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
     let (provider, error) = (&upstream.name, if is_code { error } else { "unknown" });
-    Code::AccessDenied.because(format!("{provider} did not sign you in ({error})."))
+    tracing::warn!(cause = error, "signing in at the provider failed");
+    Code::AccessDenied.because(match error {
+        "access_denied" => format!("{provider} did not sign you in, because you or its rules said no."),
+        _ => format!("{provider} did not sign you in. Try again, and if that goes on, tell this server's operator."),
+    })
 }
 
 fn untrusted(upstream: &Upstream, fault: &str) -> Error {

@@ -62,17 +62,13 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
         .await?
         .iter()
         .any(|muted| muted == id);
-    let own = people::ceilings(&mut db, person.id, &app.config.catalog)
+    let own = people::ceilings(&mut db, person.id, policy.catalog())
         .await?
         .remove(id);
-    let mut history = attempts::history(&mut db, person.id, id, visit.cursor(), PAGE + 1).await?;
-    let older = next_page(
-        &frame,
-        &who.route,
-        "Older activity",
-        &mut history,
-        |attempt| attempt.id.to_string(),
-    );
+    let before = visit.cursor("before");
+    let mut history = attempts::history(&mut db, person.id, id, before, PAGE + 1).await?;
+    let older = next_page(&mut history, |attempt| attempt.id.to_string())
+        .map(|id| frame.link("Older activity", &with_query(&who.route, "before", &id)));
     let operators = db.policy().ceiling(id);
     let disabled = operators.is_none().then(|| {
         Tone::Note

@@ -5,29 +5,24 @@ pub mod allowance;
 mod ceiling;
 mod grant;
 mod inbox;
+mod overview;
 mod receipt;
+mod refusal;
 mod tree;
 mod withdraw;
 
-use std::collections::BTreeSet;
-
-use askama::Template;
-use axum::response::Response;
 use jiff::Timestamp;
 
-use self::allowance::{Used, used};
-use self::inbox::Waiting;
-use super::activity::{Activity, Narrator};
-use super::view::{Badge, Link, Who, grant_route, names, when, with_query};
-use super::visit::{Frame, Visit, for_person, show};
-use crate::app::Router;
+use self::allowance::{Effects, Used, used};
+use super::activity::Narrator;
+use super::view::{Badge, Notice, Tone, Who, grant_route, names, when};
+use super::visit::{Frame, Visit, for_person};
+use crate::app::{App, Router};
 use crate::authority::{not_found, status};
 use crate::error::Result;
-use crate::grant::policy::Source;
-use crate::grant::{Branch, Chain, Client, Person, Policy};
+use crate::grant::{Branch, Chain, GrantId, Person, PersonId, Policy};
 use crate::present::Wording;
 use crate::store::grants::{self, Filter};
-use crate::store::{Read, attempts, people};
 use crate::terms::listed;
 use crate::wire::DelegationState;
 
@@ -36,10 +31,11 @@ const PAGE: u32 = 30;
 
 pub fn routes() -> Router {
     Router::new()
-        .route("/account", for_person(overview))
+        .route("/account", for_person(overview::page))
         .route("/account/inbox", for_person(inbox::page))
         .route("/account/agent", for_person(agent::page))
         .route("/account/agent/ceiling", for_person(ceiling::page))
+        .route("/account/agent/ceiling/remove", for_person(ceiling::remove))
         .route("/account/grants/{id}", for_person(grant::page))
         .route("/account/grants/{id}/receipt", for_person(receipt::page))
         .route(
@@ -58,19 +54,49 @@ pub fn routes() -> Router {
         )
 }
 
-#[derive(Template)]
-#[template(path = "account/overview.html")]
-struct Overview {
-    frame: Frame,
-    waiting: Vec<Waiting>,
-    unknown: Vec<Activity>,
-    live: Vec<Summary>,
-    ended: Vec<Summary>,
-    older: Option<Link>,
-    /// Those that the person has had to do with.
-    agents: Vec<Who>,
-    /// The rest of the operator's, for setting a ceiling ahead of time.
-    other_agents: Vec<Who>,
+/// One page of a person's live grants, or of their ended ones, newest first.
+pub struct GrantList {
+    pub roots: Vec<Chain>,
+    /// Where the list goes on from, if it may have more.
+    pub next: Option<GrantId>,
+}
+
+impl GrantList {
+    /// Only a grant's ledger shows that it is completed, so grants are read in batches and sifted.
+    /// After this many batches a page ends, even if it is not full.
+    const BATCHES: usize = 20;
+    const BATCH: u32 = 100;
+
+    pub async fn load(
+        app: &App,
+        person: PersonId,
+        live: bool,
+        mut before: Option<GrantId>,
+    ) -> Result<Self> {
+        let (mut db, now, mut roots) = (app.store.read().await?, app.clock.now(), Vec::new());
+        for _ in 0..Self::BATCHES {
+            let filter = Filter {
+                person,
+                open: live.then_some(true),
+                before,
+                limit: Self::BATCH,
+            };
+            let ids = grants::roots(&mut db, filter, now).await?;
+            let batch = db.chains(&ids).await?;
+            before = batch.last().map(|root| root.grant.id);
+            before = before.filter(|_| ids.len() == Self::BATCH as usize);
+            roots.extend(
+                batch
+                    .into_iter()
+                    .filter(|root| tree::is_live(root.state(now)) == live),
+            );
+            if before.is_none() || roots.len() > PAGE as usize {
+                break;
+            }
+        }
+        let next = next_page(&mut roots, |root| root.grant.id).or(before);
+        Ok(Self { roots, next })
+    }
 }
 
 /// One grant in a list.
@@ -85,75 +111,8 @@ struct Summary {
     withdraw: Option<String>,
 }
 
-async fn overview(visit: Visit, person: Person) -> Result<Response> {
-    let (app, frame, now) = (&visit.app, visit.frame(), visit.app.clock.now());
-    let waiting = inbox::waiting(&visit, person.id).await?;
-    let mut db = app.store.read().await?;
-    let policy = db.policy().clone();
-
-    // Open and ended grants are paged together, by age. The first page lists open ones ahead of
-    // their turn too, so that an old grant is not hidden behind many that have ended.
-    let filter = Filter {
-        person: person.id,
-        open: None,
-        before: visit.cursor(),
-        limit: PAGE + 1,
-    };
-    let roots = grants::roots(&mut db, filter, now).await?;
-    let mut chains = db.chains(&roots).await?;
-    let older = next_page(&frame, "/account", "Older grants", &mut chains, |chain| {
-        chain.grant.id.to_string()
-    });
-    if let (None, Some(last), Some(_)) = (filter.before, chains.last(), &older) {
-        let rest = Filter {
-            open: Some(true),
-            before: Some(last.grant.id),
-            ..filter
-        };
-        let roots = grants::roots(&mut db, rest, now).await?;
-        chains.extend(db.chains(&roots).await?);
-    }
-    let (live, ended): (Vec<_>, Vec<_>) = chains
-        .iter()
-        .partition(|chain| chain.state(now) == DelegationState::Active);
-    let summaries = |chains: Vec<&Chain>| {
-        chains
-            .into_iter()
-            .map(|chain| summary(chain, &policy, now))
-            .collect()
-    };
-
-    let unknown = attempts::unknown_of(&mut db, person.id, now, PAGE).await?;
-    let mut known: BTreeSet<_> = people::agents_of(&mut db, person.id)
-        .await?
-        .into_iter()
-        .collect();
-    known.extend(people::muted(&mut db, person.id).await?);
-    known.extend(
-        people::ceilings(&mut db, person.id, &app.config.catalog)
-            .await?
-            .into_keys(),
-    );
-    let others = policy.registered().filter(|client| {
-        let registration = client.registration();
-        let offered = registration.disabled.is_none()
-            && !matches!(registration.source, Source::Stranger { .. });
-        offered && matches!(client, Client::Agent(_)) && !known.contains(client.id())
-    });
-    show(&Overview {
-        waiting,
-        unknown: narrator(&visit, &frame, &policy).all(&unknown),
-        live: summaries(live),
-        ended: summaries(ended),
-        older,
-        agents: known.iter().map(|id| Who::of(&policy, id)).collect(),
-        other_agents: others.map(|client| Who::of(&policy, client.id())).collect(),
-        frame,
-    })
-}
-
-fn summary(chain: &Chain, policy: &Policy, now: Timestamp) -> Summary {
-    let (root, state, name) = (chain.leaf(), chain.state(now), names(policy));
+fn summary(visit: &Visit, chain: &Chain, effects: &Effects, policy: &Policy) -> Summary {
+    let (root, name, now) = (chain.leaf(), names(policy), visit.app.clock.now());
     let mut jobs: Vec<_> = (root.entries.iter())
         .map(|entry| {
             format!(
@@ -164,8 +123,6 @@ fn summary(chain: &Chain, policy: &Policy, now: Timestamp) -> Summary {
         })
         .collect();
     jobs.dedup();
-    let mut used = used(chain);
-    used.retain(|used| used.is_money);
     Summary {
         title: listed(jobs, "and"),
         who: Who::of(policy, &chain.grant.agent),
@@ -173,32 +130,55 @@ fn summary(chain: &Chain, policy: &Policy, now: Timestamp) -> Summary {
             .entries
             .first()
             .and_then(|entry| Wording::of(entry, &name).task),
-        state: tree::badge(state, false),
+        state: tree::badge(chain, now),
         timing: format!(
             "Granted on {}. {}",
             when(chain.grant.created_at),
-            tree::ending(root, state, false)
+            tree::ending(chain, now)
         ),
-        used,
+        used: used(chain, effects, policy, now),
         route: grant_route(chain.grant.id),
-        withdraw: tree::withdraw_route(root, state, now),
+        withdraw: tree::withdraw_route(chain, now),
     }
 }
 
-/// Cuts a list that was read with one item to spare, and links to the rest if there was one.
-fn next_page<T>(
-    frame: &Frame,
-    route: &str,
-    text: &str,
-    items: &mut Vec<T>,
-    id: impl Fn(&T) -> String,
-) -> Option<Link> {
+/// Cuts a list that was read with items to spare. If it had any, gives the id of the last one kept.
+fn next_page<T, Id>(items: &mut Vec<T>, id: impl Fn(&T) -> Id) -> Option<Id> {
     let more = items.len() > PAGE as usize;
     items.truncate(PAGE as usize);
-    items
-        .last()
-        .filter(|_| more)
-        .map(|last| frame.link(text, &with_query(route, "before", &id(last))))
+    items.last().filter(|_| more).map(id)
+}
+
+/// The root of a grant, as it is now.
+pub async fn root_of(visit: &Visit, grant: GrantId) -> Result<Chain> {
+    let mut db = visit.app.store.read().await?;
+    let root = grants::get(&mut db, grant).await?.map(|grant| grant.root);
+    let chain = db.chains(root.as_slice()).await?.pop();
+    chain.ok_or_else(|| not_found("grant"))
+}
+
+/// Continues "The grant", unless it is live.
+pub fn how_it_ended(root: &Chain, now: Timestamp) -> Option<&'static str> {
+    match root.state(now) {
+        DelegationState::Offered | DelegationState::Active => None,
+        DelegationState::Completed => Some("is completed"),
+        DelegationState::Expired => Some("has expired"),
+        DelegationState::Withdrawn => Some("has been withdrawn"),
+    }
+}
+
+/// Names the helpers that the person has withdrawn from a grant, which its terms may still list.
+pub fn barred_helpers(root: &Chain, policy: &Policy) -> Option<Notice> {
+    let barred = &root.leaf().barred;
+    let names = listed(
+        barred.iter().map(|agent| Who::of(policy, agent).called()),
+        "and",
+    );
+    (!barred.is_empty()).then(|| {
+        (Tone::Note.notice(format!("You withdrew work from {names}"))).saying(
+            "No new work can be handed there under this grant, even if its terms list that helper.",
+        )
+    })
 }
 
 /// For a page that spans grants.
@@ -206,17 +186,17 @@ fn narrator<'a>(visit: &'a Visit, frame: &'a Frame, policy: &'a Policy) -> Narra
     Narrator {
         frame,
         policy,
-        catalog: &visit.app.config.catalog,
+        catalog: policy.catalog(),
         versions: None,
         now: visit.app.clock.now(),
     }
 }
 
-/// The whole of the grant that the page's path names, if it is this person's.
+/// An excerpt of the grant that the page's path names, if it is this person's.
 async fn own_grant(visit: &Visit, person: &Person) -> Result<Branch> {
     let grant = grants::get(&mut visit.app.store.read().await?, visit.id("grant")?).await?;
     let grant = grant
         .filter(|grant| grant.person == person.id)
         .ok_or_else(|| not_found("grant"))?;
-    status::branch(&visit.app.authority, grant.root).await
+    status::branch_before(&visit.app.authority, grant.root, visit.cursor("before")).await
 }

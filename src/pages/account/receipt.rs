@@ -5,19 +5,19 @@ use askama::Template;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::{IntoResponse, Response};
 
-use super::allowance::{Used, used};
+use super::allowance::Effects;
+use super::refusal::{Refused, is_question, refused};
 use super::tree::Tree;
 use super::{Summary, narrator, own_grant, summary};
 use crate::authority::{not_found, receipt};
 use crate::error::Result;
-use crate::grant::Person;
+use crate::grant::{Approval, Branch, Person};
 use crate::pages::activity::{Activity, Narrator, data_lines};
-use crate::pages::view::{counted, names, when};
+use crate::pages::view::{Badge, Tone, names, when};
 use crate::pages::visit::{Frame, Visit, show};
 use crate::present::Wording;
 use crate::store::{Read, grants};
-use crate::terms::inert;
-use crate::wire::RefusalRecord;
+use crate::wire::ApprovalState;
 
 /// The most attempts, and the most refusals, on the page. The download has all.
 const PRINTED: usize = 300;
@@ -27,16 +27,18 @@ const PRINTED: usize = 300;
 struct Receipt {
     frame: Frame,
     summary: Summary,
-    grant: String,
+    owner: String,
+    /// The name of the signed download.
+    file: String,
     issuer: String,
     drawn_up: String,
     versions: Vec<Approved>,
     tree: Tree,
     attempts: Vec<Activity>,
+    questions: Vec<Question>,
     refusals: Vec<Refused>,
     abridged: bool,
     data: Vec<String>,
-    used: Vec<Used>,
     not_verified: Vec<String>,
 }
 
@@ -46,10 +48,11 @@ struct Approved {
     entries: Vec<Wording>,
 }
 
-struct Refused {
+/// An operation that the person was asked about, and their answer.
+struct Question {
     action: String,
     byline: String,
-    reasons: Vec<String>,
+    answer: Badge,
 }
 
 pub async fn page(visit: Visit, person: Person) -> Result<Response> {
@@ -78,21 +81,31 @@ pub async fn page(visit: Visit, person: Person) -> Result<Response> {
         .entries
         .first()
         .map(|entry| &**entry.ty());
+    let effects = Effects::load(&visit.app, &branch.chain).await?;
     show(&Receipt {
-        summary: summary(&branch.chain, &policy, branch.now),
-        grant: branch.chain.grant.id.to_string(),
+        summary: summary(&visit, &branch.chain, &effects, &policy),
+        owner: person.name,
+        file: format!("receipt-{}.jwt", branch.chain.grant.id),
         issuer: visit.app.config.issuer.clone(),
         drawn_up: when(branch.now),
         versions: versions.collect(),
-        tree: Tree::of(&branch.top, &policy, branch.now),
+        tree: Tree::of(&branch, &frame, &policy),
         attempts: narrator.all(latest(&branch.attempts)),
+        questions: (latest(&branch.approvals).iter())
+            .map(|asked| question(asked, &branch, &narrator))
+            .collect(),
         refusals: latest(&branch.refusals)
             .iter()
+            .filter(|record| !is_question(record))
             .map(|record| refused(record, &narrator))
             .collect(),
-        abridged: branch.attempts.len().max(branch.refusals.len()) > PRINTED,
+        abridged: branch
+            .attempts
+            .len()
+            .max(branch.refusals.len())
+            .max(branch.approvals.len())
+            > PRINTED,
         data: data_lines(&branch.declared_data(), first_type),
-        used: used(&branch.chain),
         not_verified: branch.not_verified(),
         frame,
     })
@@ -102,25 +115,32 @@ fn latest<T>(all: &[T]) -> &[T] {
     &all[all.len().saturating_sub(PRINTED)..]
 }
 
-fn refused(record: &RefusalRecord, narrator: &Narrator) -> Refused {
-    let (name, ty) = (
-        names(narrator.policy),
-        narrator.type_named(&record.type_name, None),
-    );
-    let times = counted(record.count, "time", "times");
-    Refused {
-        action: inert(ty.map_or(&record.action, |ty| ty.action_label(&record.action))),
+fn question(asked: &Approval, branch: &Branch, narrator: &Narrator) -> Question {
+    let (name, root) = (names(narrator.policy), branch.chain.leaf());
+    let versions = branch.versions.iter().filter(|v| v.number == asked.version);
+    let mut entries = versions
+        .flat_map(|version| &version.entries)
+        .chain(&root.entries);
+    let ty = entries
+        .find(|entry| entry.id() == asked.entry_id)
+        .map(|entry| entry.ty());
+    let action = ty.and_then(|ty| ty.action(&asked.action));
+    let price = action.and_then(|action| action.price_in(&asked.facts));
+    let label = action.map_or("An operation", |action| &action.label);
+    Question {
+        action: price.map_or(label.to_owned(), |price| format!("{label}, {price}")),
         byline: format!(
-            "{} at {}, {times}, last on {}",
-            name(&record.actor),
-            name(&record.service),
-            when(record.last_at)
+            "{} at {}, {}",
+            name(&asked.actor),
+            name(&asked.service),
+            when(asked.created_at)
         ),
-        reasons: record
-            .reasons
-            .iter()
-            .map(|reason| inert(&reason.message))
-            .collect(),
+        answer: match asked.decision {
+            ApprovalState::Used => Tone::Good.badge("You approved it"),
+            ApprovalState::Approved => Tone::Plain.badge("You approved it; not used"),
+            ApprovalState::Denied => Tone::Plain.badge("You said no"),
+            ApprovalState::Pending | ApprovalState::Expired => Tone::Plain.badge("Not answered"),
+        },
     }
 }
 

@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
+use super::allowance::{spendable, usable};
+use super::ceiling::taken_by_ceilings;
 use crate::grant::branch::Node;
-use crate::grant::{Delegation, Origin, Policy};
-use crate::pages::activity::money;
-use crate::pages::view::{Badge, Tone, Who, names, when};
-use crate::present::Wording;
-use crate::terms::listed;
+use crate::grant::{Branch, Chain, Link, Origin, Policy};
+use crate::pages::view::{Badge, Notice, Tone, Who, names, when};
+use crate::pages::visit::Frame;
+use crate::present::{Wording, amounts};
 use crate::wire::{Cause, DelegationState, Withdrawn};
 
 /// The most agents in one picture. Those that can still act come first.
@@ -18,14 +19,19 @@ pub struct Tree {
     pub twigs: Vec<Twig>,
     /// How many did not fit.
     pub omitted: usize,
+    /// What ceilings take from these agents, and by which settings.
+    pub ceilings: Vec<Notice>,
 }
 
 pub struct Twig {
     pub who: Who,
-    pub role: &'static str,
+    pub role: String,
     pub state: Badge,
+    pub is_live: bool,
+    /// It ended because something above it was withdrawn.
+    pub is_stopped: bool,
     pub ending: String,
-    /// Its actions, and the money that it has left.
+    /// What it can still do, and the money that it can still spend.
     pub may: String,
     pub entries: Vec<Wording>,
     pub withdraw: Option<String>,
@@ -37,16 +43,31 @@ pub struct Twig {
 }
 
 impl Tree {
-    pub fn of(top: &Node, policy: &Policy, now: Timestamp) -> Self {
+    pub fn of(branch: &Branch, frame: &Frame, policy: &Policy) -> Self {
         let mut tree = Self {
             twigs: Vec::new(),
-            omitted: 0,
+            omitted: branch.omitted_delegations,
+            ceilings: Vec::new(),
         };
-        tree.add(top, None, policy, now);
+        tree.add(
+            &branch.top,
+            &mut branch.chain.clone(),
+            frame,
+            policy,
+            branch.now,
+        );
         tree
     }
 
-    fn add(&mut self, node: &Node, parent: Option<&Node>, policy: &Policy, now: Timestamp) {
+    /// `chain` leads to `node`.
+    fn add(
+        &mut self,
+        node: &Node,
+        chain: &mut Chain,
+        frame: &Frame,
+        policy: &Policy,
+        now: Timestamp,
+    ) {
         if self.twigs.len() >= DRAWN {
             self.omitted += size(node);
             return;
@@ -54,12 +75,22 @@ impl Tree {
         let opens = !node.children.is_empty() && self.twigs.len() + 1 < DRAWN;
         self.twigs.push(Twig {
             opens,
-            ..twig(node, parent, policy, now)
+            ..Twig::of(chain, policy, now)
         });
+        for notice in taken_by_ceilings(chain, frame, policy, now) {
+            if !self.ceilings.contains(&notice) {
+                self.ceilings.push(notice);
+            }
+        }
         let mut children: Vec<_> = node.children.iter().collect();
         children.sort_by_key(|child| !is_live(child.state));
         for child in children {
-            self.add(child, Some(node), policy, now);
+            chain.links.push(Link {
+                node: child.delegation.clone(),
+                ledger: child.ledger.clone(),
+            });
+            self.add(child, chain, frame, policy, now);
+            chain.links.pop();
         }
         if let Some(last) = self.twigs.last_mut().filter(|_| opens) {
             last.closes += 1;
@@ -75,79 +106,95 @@ pub fn is_live(state: DelegationState) -> bool {
     matches!(state, DelegationState::Offered | DelegationState::Active)
 }
 
-fn twig(node: &Node, parent: Option<&Node>, policy: &Policy, now: Timestamp) -> Twig {
-    let Node {
-        delegation,
-        state,
-        entries,
-        ..
-    } = node;
-    let stopped = parent.is_some_and(|parent| parent.delegation.withdrawn == delegation.withdrawn);
-    let actions = entries
-        .iter()
-        .flat_map(|entry| entry.actions().iter().map(|a| entry.ty().action_label(a)));
-    let priced = entries.iter().filter(|e| {
-        e.ty()
-            .actions()
-            .iter()
-            .any(|a| a.priced && e.has_action(&a.name))
-    });
-    let left = listed(
-        priced.filter_map(|e| node.remaining.get(e.id())?.total.as_ref().map(money)),
-        "and",
-    );
-    let actions = actions.collect::<Vec<_>>().join(" · ");
-    Twig {
-        who: Who::of(policy, delegation.agent()),
-        role: match delegation.origin {
-            Origin::Consent => "You granted this",
-            Origin::Narrowing => "The same agent, holding less",
-            Origin::Handoff => "Helper",
-        },
-        state: badge(*state, stopped),
-        ending: ending(delegation, *state, stopped),
-        may: match (is_live(*state), actions.as_str(), left.as_str()) {
-            (true, "", _) => "A ceiling now leaves it nothing that it may do.".to_owned(),
-            (true, _, "") => format!("May: {actions}"),
-            (true, ..) => format!("May: {actions}. {left} left."),
-            (false, ..) => format!("Was allowed: {actions}"),
-        },
-        entries: entries
-            .iter()
-            .map(|entry| Wording::of(entry, &names(policy)))
-            .collect(),
-        withdraw: withdraw_route(delegation, *state, now),
-        withdrawn: delegation.withdrawn,
-        opens: false,
-        closes: 0,
+impl Twig {
+    /// For the leaf of `chain`.
+    pub fn of(chain: &Chain, policy: &Policy, now: Timestamp) -> Self {
+        let (delegation, state, names) = (chain.leaf(), chain.state(now), names(policy));
+        let since = when(delegation.created_at);
+        Self {
+            who: Who::of(policy, delegation.agent()),
+            role: match delegation.origin {
+                Origin::Consent => "You granted this".to_owned(),
+                Origin::Narrowing => "The same agent, holding less".to_owned(),
+                Origin::Handoff => format!("Helper since {since}"),
+            },
+            state: badge(chain, now),
+            is_live: is_live(state),
+            is_stopped: state == DelegationState::Withdrawn && is_stopped(chain),
+            ending: ending(chain, now),
+            may: may(chain, policy, now),
+            entries: (delegation.entries.iter())
+                .map(|entry| Wording::of(entry, &names))
+                .collect(),
+            withdraw: withdraw_route(chain, now),
+            withdrawn: chain.withdrawn(now),
+            opens: false,
+            closes: 0,
+        }
+    }
+
+    /// The agent's own words for its first task.
+    pub fn task(&self) -> Option<&str> {
+        self.entries.iter().find_map(|words| words.task.as_deref())
     }
 }
 
-/// `stopped` is for one that ended because something above it was withdrawn.
-pub fn badge(state: DelegationState, stopped: bool) -> Badge {
-    match state {
+fn may(chain: &Chain, policy: &Policy, now: Timestamp) -> String {
+    let (entries, mut labels, mut left) = (&chain.leaf().entries, Vec::new(), Vec::new());
+    if !is_live(chain.state(now)) {
+        for entry in entries {
+            labels.extend(entry.actions().iter().map(|a| entry.ty().action_label(a)));
+        }
+        return format!("Was allowed: {}", labels.join(" · "));
+    }
+    for entry in entries {
+        let usable = usable(chain, entry, policy, now);
+        left.extend(spendable(chain, entry, &usable));
+        labels.extend(usable.iter().map(|action| action.label.as_str()));
+    }
+    match (labels.join(" · "), left.is_empty()) {
+        (actions, _) if actions.is_empty() => {
+            "Its limits and ceilings now leave it nothing that it may do.".to_owned()
+        }
+        (actions, true) => format!("May: {actions}"),
+        (actions, false) => format!("May: {actions}. {} left.", amounts(&left)),
+    }
+}
+
+/// Whether the leaf of `chain` ended because something above it was withdrawn.
+fn is_stopped(chain: &Chain) -> bool {
+    let (own, parent) = (chain.leaf().withdrawn, chain.links.iter().rev().nth(1));
+    // Format 1 gave every delegation of a branch a copy of the mark.
+    own.is_none() || parent.is_some_and(|parent| parent.node.withdrawn == own)
+}
+
+pub fn badge(chain: &Chain, now: Timestamp) -> Badge {
+    match chain.state(now) {
         DelegationState::Offered => Tone::Note.badge("Offered"),
         DelegationState::Active => Tone::Note.badge("Live"),
         DelegationState::Completed => Tone::Good.badge("Completed"),
         DelegationState::Expired => Tone::Plain.badge("Expired"),
-        DelegationState::Withdrawn if stopped => Tone::Plain.badge("Stopped"),
+        DelegationState::Withdrawn if is_stopped(chain) => Tone::Plain.badge("Stopped"),
         DelegationState::Withdrawn => Tone::Plain.badge("Withdrawn"),
     }
 }
 
-/// How it ended, or when it will.
-pub fn ending(delegation: &Delegation, state: DelegationState, stopped: bool) -> String {
-    let Some(withdrawn) = delegation.withdrawn else {
-        let end = when(delegation.live_until());
-        return match state {
-            DelegationState::Offered => format!("Not taken up yet; the offer lapses on {end}."),
-            DelegationState::Active => format!("Ends on {end}."),
-            DelegationState::Completed => "The job is done.".to_owned(),
-            DelegationState::Expired | DelegationState::Withdrawn => "Its time ran out.".to_owned(),
-        };
+/// How the leaf of `chain` ended, or when it will.
+pub fn ending(chain: &Chain, now: Timestamp) -> String {
+    let end = when(chain.leaf().live_until());
+    let withdrawn = match (chain.state(now), chain.withdrawn(now)) {
+        (DelegationState::Withdrawn, Some(withdrawn)) => withdrawn,
+        (DelegationState::Offered, _) => {
+            return format!("Not taken up yet; the offer lapses on {end}.");
+        }
+        (DelegationState::Active, _) => return format!("Ends on {end}."),
+        (DelegationState::Completed, _) => return "The job is done.".to_owned(),
+        (DelegationState::Expired | DelegationState::Withdrawn, _) => {
+            return "Its time ran out.".to_owned();
+        }
     };
     let how = match withdrawn.cause {
-        _ if stopped => "Stopped with the agent above it",
+        _ if is_stopped(chain) => "Stopped with the agent above it",
         Cause::Person => "You withdrew it",
         Cause::Agent => "An agent withdrew it",
         Cause::Operator => "An operator of this server withdrew it",
@@ -159,12 +206,9 @@ pub fn ending(delegation: &Delegation, state: DelegationState, stopped: bool) ->
 }
 
 /// A completed grant can still be amended, so it can still be withdrawn.
-pub fn withdraw_route(
-    delegation: &Delegation,
-    state: DelegationState,
-    now: Timestamp,
-) -> Option<String> {
-    let amendable = delegation.origin == Origin::Consent && state == DelegationState::Completed;
-    (is_live(state) || amendable && now < delegation.expires_at())
-        .then(|| format!("/account/withdraw/{}", delegation.id()))
+pub fn withdraw_route(chain: &Chain, now: Timestamp) -> Option<String> {
+    let (leaf, state) = (chain.leaf(), chain.state(now));
+    let amendable =
+        leaf.origin == Origin::Consent && !chain.is_withdrawn() && now < leaf.expires_at();
+    (is_live(state) || amendable).then(|| format!("/account/withdraw/{}", leaf.id()))
 }

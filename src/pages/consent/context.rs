@@ -4,54 +4,54 @@ use jiff::Timestamp;
 
 use crate::app::App;
 use crate::authority::consent::View;
-use crate::authority::status;
 use crate::error::Result;
-use crate::grant::{Attempt, Chain, PersonId, Policy};
+use crate::grant::{Chain, PersonId, Policy};
+use crate::pages::account::GrantList;
+use crate::pages::account::allowance::Effects;
 use crate::pages::view::{Notice, Tone, counted, grant_route, names};
 use crate::pages::visit::Frame;
 use crate::present::Draft;
-use crate::store::attempts;
-use crate::store::grants::{self, Filter};
+use crate::store::listings::{self, Unsettled};
 use crate::terms::inert;
 
-/// How many of the newest live grants are searched for an overlap.
-const SEARCHED: u32 = 100;
+/// The most unknown attempts that are counted.
+const COUNTED: u32 = 100;
+/// How many pages of live grants are searched for an overlap.
+const SEARCHED: usize = 4;
 /// How many overlaps or attempts are listed.
 pub const LISTED: usize = 5;
 
 pub struct Context {
     /// The person's other live grants.
     live: Vec<Chain>,
-    /// In any grant.
-    pub unknown: Vec<Attempt>,
-    /// For an amendment: the grant's effects that happened or still may, oldest first.
-    pub standing: Vec<Attempt>,
+    /// How many attempts have an unknown outcome, in any grant.
+    unknown: usize,
+    /// For an amendment, those of its grant.
+    pub effects: Effects,
 }
 
 impl Context {
     pub async fn load(app: &App, view: &View, person: PersonId) -> Result<Self> {
-        let (mut db, now) = (app.store.read().await?, app.clock.now());
-        let filter = Filter {
-            person,
-            open: Some(true),
-            before: None,
-            limit: SEARCHED,
-        };
-        let roots = grants::roots(&mut db, filter, now).await?;
-        let mut live = db.chains(&roots).await?;
-        live.retain(|chain| Some(chain.grant.id) != view.request.amends);
-        let unknown = attempts::unknown_of(&mut db, person, now, SEARCHED).await?;
-        let mut standing = Vec::new();
-        if let Some(chain) = &view.current {
-            standing = status::branch(&app.authority, chain.leaf().id())
-                .await?
-                .attempts;
-            standing.retain(|attempt| attempt.is_unsettled() || attempt.stands());
+        let (mut live, mut before) = (Vec::new(), None);
+        for _ in 0..SEARCHED {
+            let GrantList { roots, next } = GrantList::load(app, person, true, before).await?;
+            live.extend(roots);
+            before = next;
+            if before.is_none() {
+                break;
+            }
         }
+        live.retain(|chain| Some(chain.grant.id) != view.request.amends);
+        let effects = match &view.current {
+            Some(chain) => Effects::load(app, chain).await?,
+            None => Effects::default(),
+        };
+        let (mut db, now) = (app.store.read().await?, app.clock.now());
+        let unknown = listings::unsettled(&mut db, person, Unsettled::Unknown, None, COUNTED, now);
         Ok(Self {
             live,
-            unknown,
-            standing,
+            unknown: unknown.await?.len(),
+            effects,
         })
     }
 
@@ -89,12 +89,11 @@ impl Context {
     }
 
     pub fn unknowns(&self, frame: &Frame) -> Option<Notice> {
-        let count = counted(
-            self.unknown.len() as u64,
-            "earlier attempt has",
-            "earlier attempts have",
-        );
-        (!self.unknown.is_empty()).then(|| {
+        let count = match self.unknown as u64 {
+            many if many >= COUNTED.into() => "Many earlier attempts have".to_owned(),
+            few => counted(few, "earlier attempt has", "earlier attempts have"),
+        };
+        (self.unknown > 0).then(|| {
             (Tone::Warning.notice(format!("{count} an unknown outcome")))
                 .saying("What an agent tried may have gone through. Check before you allow the same again.")
                 .linking([frame.link("See what is unknown", "/account#unknown")])

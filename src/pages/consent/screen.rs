@@ -4,22 +4,22 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
 
+use super::changes::{Changed, Versus, changed};
 use super::context::{Context, LISTED};
 use super::proposal::{Part, Proposal, is_outdated};
 use super::version;
 use crate::authority::consent::View;
-use crate::grant::Request;
-use crate::grant::request::Flow;
-use crate::grant::request::spaced_user_code;
+use crate::grant::request::{Flow, spaced_user_code};
+use crate::grant::{Chain, Request};
 use crate::pages::account::allowance::{Used, used};
+use crate::pages::account::barred_helpers;
 use crate::pages::activity::{Activity, Narrator};
 use crate::pages::device::{self, Handover};
-use crate::pages::view::{Badge, Notice, Tone, Who, mistakes, names};
+use crate::pages::labels::{entry_title, which_entry};
+use crate::pages::view::{Notice, Tone, Who, mistakes, names};
 use crate::pages::visit::{Frame, Leads, Visit, render};
-use crate::present::{
-    Change, Difference, Direction, Draft, Edited, Field, Headline, Names, Subject, Wording, diff,
-};
-use crate::terms::{Entry, inert};
+use crate::present::{Draft, Edited, Field, Headline, Names, Subject, Wording};
+use crate::terms::{Entry, Money, inert};
 
 #[derive(Template)]
 #[template(path = "consent.html")]
@@ -34,29 +34,39 @@ struct Screen {
     cautions: Vec<Notice>,
     /// What the person's own edits come to.
     review: Option<Vec<Changed>>,
+    /// The form was sent, and differs in nothing from the request.
+    is_unchanged: bool,
     amendment: Option<Amendment>,
-    price: Price,
+    cost: Headline,
     notes: Vec<Notice>,
     cards: Vec<Card>,
     shown: String,
     version: Option<u32>,
-    approve: &'static str,
+    choice: Choice,
+    /// The fields hold parked edits. The browser must not put older typing back over them.
+    is_parked: bool,
     /// The host that the browser goes to afterwards.
     returns_to: Option<String>,
     handover: Option<Handover>,
 }
 
-/// Whether this can spend money, and how much.
-struct Price {
-    tone: Tone,
-    headline: &'static str,
-    amount: Option<String>,
-    lines: Vec<String>,
+/// The buttons that can work.
+enum Choice {
+    /// With the text of the button that approves.
+    DenyOrApprove(&'static str),
+    /// Nothing is ticked in a new request.
+    DenyOrRevise,
+    /// Nothing is ticked in an amendment.
+    KeepOrWithdraw,
+    OnlyDeny,
 }
 
 struct Card {
     words: Wording,
-    declined: bool,
+    /// Tells it from another of the same kind.
+    which: Option<String>,
+    /// Why none of it would be granted.
+    left_out: Option<&'static str>,
     keep: Option<String>,
     kept: bool,
     fields: Vec<Field>,
@@ -71,17 +81,7 @@ struct Amendment {
     used: Vec<Used>,
     standing: Vec<Activity>,
     /// How many more effects stand than are listed.
-    more: usize,
-}
-
-/// One entry's differences.
-struct Changed {
-    title: String,
-    /// For an entry that comes or goes whole.
-    badge: Option<Badge>,
-    /// All that a new entry allows.
-    added: Option<Wording>,
-    rows: Vec<(Change, Option<Badge>)>,
+    more: u64,
 }
 
 pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -> Response {
@@ -89,19 +89,9 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
         request, policy, ..
     } = view;
     let (frame, names, now) = (visit.frame(), names(policy), visit.app.clock.now());
-    let who = Who::of(policy, &request.agent);
-
-    let mut alerts: Vec<_> = mistakes(proposal.parts.iter().flat_map(|part| &part.fields))
-        .into_iter()
-        .collect();
-    if is_outdated(visit, view) {
-        let notice = Tone::Bad.notice("The grant changed while this page was open");
-        alerts.push(notice.saying(
-            "Nothing was approved. The differences below are from the grant as it is now.",
-        ));
-    }
-    alerts.extend(proposal.obstacles.iter().cloned());
-    let refused = visit.posted.is_some() && !(alerts.is_empty() && proposal.is_finished());
+    let (who, is_parked) = (Who::of(policy, &request.agent), visit.posted.is_some());
+    let alerts = alerts(visit, view, &proposal);
+    let refused = is_parked && !(alerts.is_empty() && proposal.is_finished());
 
     // What would be granted, as far as the form says.
     let results = proposal
@@ -112,74 +102,64 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
         .map(|part| part.entry().map_or(part.asked.clone(), Draft::from))
         .collect();
     let asked: Vec<_> = proposal.parts.iter().map(|part| &part.asked).collect();
-    let review = (visit.posted.is_some() && proposal.is_finished())
-        .then(|| changed(&request.entries, &proposal.entries, &names, Versus::Request))
-        .filter(|changes| !changes.is_empty() || !request.drafts.is_empty());
+    let edits = (is_parked && proposal.is_finished() && proposal.dead_end.is_none())
+        .then(|| changed(&request.entries, &proposal.entries, &names, Versus::Request));
+    let is_unchanged = edits.as_ref().is_some_and(Vec::is_empty) && request.drafts.is_empty();
+    let review = edits.filter(|_| !is_unchanged);
 
-    let amendment = view.current.as_ref().map(|current| {
-        let narrator = Narrator {
-            frame: &frame,
-            policy,
-            catalog: &visit.app.config.catalog,
-            versions: Some(&[]),
-            now,
-        };
-        let proposed = if proposal.is_finished() {
-            &proposal.entries
-        } else {
-            &request.entries
-        };
-        Amendment {
-            changed: changed(&current.leaf().entries, proposed, &names, Versus::Grant),
-            used: used(current),
-            standing: narrator.all(context.standing.iter().rev().take(LISTED)),
-            more: context.standing.len().saturating_sub(LISTED),
-        }
-    });
-    let subject = match amendment {
-        Some(_) => Subject::Amendment,
-        None => Subject::Grant,
+    let choice = match (&review, proposal.is_finished()) {
+        _ if proposal.dead_end.is_some() => Choice::OnlyDeny,
+        _ if proposal.declines_all() && view.current.is_some() => Choice::KeepOrWithdraw,
+        _ if proposal.declines_all() => Choice::DenyOrRevise,
+        (_, false) => Choice::DenyOrApprove("Continue"),
+        (Some(_), true) => Choice::DenyOrApprove("Approve this"),
+        (None, true) => Choice::DenyOrApprove("Approve"),
     };
+    let (asks, subject) = match view.current {
+        Some(_) => ("asks to change what you granted", Subject::Amendment),
+        None => ("asks to act for you", Subject::Grant),
+    };
+    let current = view.current.as_ref();
     let screen = Screen {
-        asks: if amendment.is_some() {
-            "asks to change what you granted"
-        } else {
-            "asks to act for you"
-        },
-        cautions: who
-            .warning()
+        asks,
+        cautions: [who.warning(), origin(request), bearer(request)]
             .into_iter()
-            .chain(origin(request))
-            .chain(bearer(request))
+            .flatten()
             .collect(),
-        price: price(Headline::of(&Draft::cost(&results), subject)),
-        notes: context
-            .unknowns(&frame)
-            .into_iter()
-            .chain(context.overlaps(&frame, &asked, policy, now))
-            .chain(confirmations(view, &proposal.entries))
-            .collect(),
+        cost: Headline::of(&Draft::cost(&results), subject),
+        notes: [
+            current.and_then(|root| below_what_is_used(root, &proposal.entries, &names)),
+            current.and_then(|root| barred_helpers(root, policy)),
+            context.unknowns(&frame),
+            context.overlaps(&frame, &asked, policy, now),
+            confirmations(view, &proposal.entries),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
+        amendment: current.map(|root| amendment(visit, view, root, context, &proposal)),
+        is_unchanged: is_unchanged && alerts.is_empty() && visit.interruption.is_none(),
         shown: proposal.fingerprint(),
         version: version(view),
-        approve: match (&review, proposal.is_finished()) {
-            (_, false) => "Continue",
-            (Some(_), true) => "Approve this",
-            (None, true) => "Approve",
-        },
         returns_to: request
             .redirect()
             .map(|redirect| destination(&redirect.uri)),
         handover: request
             .user_code()
             .map(|code| Handover::new(&frame, Some(code))),
-        cards: (proposal.parts.into_iter())
-            .map(|part| card(part, !proposal.obstacles.is_empty(), &names))
+        cards: (proposal.parts.into_iter().enumerate())
+            .map(|(index, part)| {
+                let asked = request.entries.get(index);
+                let which = asked.and_then(|entry| which_entry(entry, &request.entries, &names));
+                card(part, which, !proposal.obstacles.is_empty(), &names)
+            })
             .collect(),
         frame,
         who,
         alerts,
         review,
-        amendment,
+        choice,
+        is_parked,
     };
     let status = if refused {
         StatusCode::UNPROCESSABLE_ENTITY
@@ -189,90 +169,112 @@ pub fn draw(visit: &Visit, view: &View, context: &Context, proposal: Proposal) -
     render(status, Leads::Anywhere, &screen)
 }
 
-fn card(part: Part, obstructed: bool, names: Names) -> Card {
+fn alerts(visit: &Visit, view: &View, proposal: &Proposal) -> Vec<Notice> {
+    if let Some(dead_end) = &proposal.dead_end {
+        return vec![dead_end.clone()];
+    }
+    let outdated = is_outdated(visit, view).then(|| {
+        (Tone::Bad.notice("The grant changed while this page was open"))
+            .saying("Nothing was approved. The differences below are from the grant as it is now.")
+    });
+    let mistakes = mistakes(proposal.parts.iter().flat_map(|part| &part.fields));
+    let obstacles = proposal.obstacles.iter().cloned();
+    mistakes
+        .into_iter()
+        .chain(outdated)
+        .chain(obstacles)
+        .collect()
+}
+
+fn amendment(
+    visit: &Visit,
+    view: &View,
+    root: &Chain,
+    context: &Context,
+    proposal: &Proposal,
+) -> Amendment {
+    let (policy, effects, now) = (&view.policy, &context.effects, visit.app.clock.now());
+    let narrator = Narrator {
+        frame: &visit.frame(),
+        policy,
+        catalog: policy.catalog(),
+        versions: Some(&[]),
+        now,
+    };
+    let proposed = match proposal.is_finished() {
+        true => &proposal.entries,
+        false => &view.request.entries,
+    };
+    Amendment {
+        changed: changed(
+            &root.leaf().entries,
+            proposed,
+            &names(policy),
+            Versus::Grant,
+        ),
+        used: used(root, effects, policy, now),
+        standing: narrator.all(effects.standing.iter().take(LISTED)),
+        more: effects.count.saturating_sub(LISTED as u64),
+    }
+}
+
+fn card(part: Part, which: Option<String>, obstructed: bool, names: Names) -> Card {
     let unfinished = part.result == Edited::Unfinished;
     Card {
-        words: part.entry().map_or_else(
-            || part.asked.wording(names),
-            |entry| Wording::of(entry, names),
-        ),
-        declined: part.result == Edited::Declined,
+        words: match part.entry() {
+            Some(entry) => Wording::of(entry, names),
+            None => part.asked.wording(names),
+        },
+        which,
+        left_out: match part.result {
+            _ if part.has_ended => {
+                Some("The time that this part asks for has passed, so it is left out.")
+            }
+            Edited::Declined => Some("You have unticked this part."),
+            Edited::Unfinished | Edited::Ready(_) => None,
+        },
         keep: part.keep,
         kept: part.kept,
+        open: unfinished || obstructed || part.kept && part.result == Edited::Declined,
         fields: part.fields,
         invitation: if unfinished {
             "Set the limits"
         } else {
             "Tighten or untick"
         },
-        open: unfinished || obstructed,
     }
 }
 
-fn price(headline: Headline) -> Price {
-    Price {
-        tone: if headline.is_free {
-            Tone::Good
-        } else {
-            Tone::Warning
-        },
-        headline: headline.title,
-        amount: headline.amount,
-        lines: headline.lines,
+/// A limit that is lowered below what has been used takes nothing back.
+fn below_what_is_used(root: &Chain, entries: &[Entry], names: Names) -> Option<Notice> {
+    let mut lines = Vec::new();
+    for entry in entries {
+        let (tally, limits) = (root.root().ledger.of(entry.id()), entry.limits());
+        let title = || entry_title(entry, entries, names);
+        if let Some(total) = limits.total.filter(|total| total.minor() < tally.spent) {
+            let spent = Money::new(total.currency(), tally.spent);
+            lines.push(format!(
+                "{}: the total would be {total}, and {spent} is already spent.",
+                title()
+            ));
+        }
+        for (action, most) in limits
+            .count
+            .iter()
+            .filter(|(a, most)| **most < tally.held(a))
+        {
+            let (label, used) = (entry.ty().action_label(action), tally.held(action));
+            lines.push(format!(
+                "{}: “{label}” would be limited to {most}, and {used} are already used.",
+                title()
+            ));
+        }
     }
-}
-
-/// What entries are compared with.
-#[derive(Clone, Copy, PartialEq)]
-enum Versus {
-    Request,
-    Grant,
-}
-
-fn changed(old: &[Entry], new: &[Entry], names: Names, versus: Versus) -> Vec<Changed> {
-    let whole = |entry: &Entry, badge| Changed {
-        title: format!(
-            "{} at {}",
-            entry.ty().label(),
-            Wording::of(entry, names).services
-        ),
-        badge,
-        added: None,
-        rows: Vec::new(),
-    };
-    let each = diff(old, new, names).into_iter().filter_map(|difference| {
-        Some(match (difference, versus) {
-            // A completed template: its card below is the result.
-            (Difference::Added(_), Versus::Request) => return None,
-            (Difference::Added(entry), Versus::Grant) => Changed {
-                added: Some(Wording::of(&entry, names)),
-                ..whole(&entry, Some(Tone::Warning.badge("New")))
-            },
-            (Difference::Removed(entry), Versus::Request) => {
-                whole(&entry, Some(Tone::Good.badge("Declined")))
-            }
-            (Difference::Removed(entry), Versus::Grant) => {
-                whole(&entry, Some(Tone::Good.badge("Removed")))
-            }
-            (Difference::Changed { entry, mut changes }, _) => {
-                changes.sort_by_key(|change| change.direction != Direction::Wider);
-                Changed {
-                    rows: changes.into_iter().map(marked).collect(),
-                    ..whole(&entry, None)
-                }
-            }
-        })
-    });
-    each.collect()
-}
-
-fn marked(change: Change) -> (Change, Option<Badge>) {
-    let badge = match change.direction {
-        Direction::Wider => Some(Tone::Warning.badge("Wider")),
-        Direction::Narrower => Some(Tone::Good.badge("Narrower")),
-        Direction::Neither => None,
-    };
-    (change, badge)
+    (!lines.is_empty()).then(|| {
+        (Tone::Warning.notice("This is below what is already used"))
+            .saying("Approving gives nothing back and undoes nothing. It only stops the agent from using more.")
+            .listing(lines)
+    })
 }
 
 /// What a ceiling adds to the confirmations that the entries state themselves.

@@ -3,25 +3,29 @@
 mod change;
 mod totp;
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::MethodRouter;
 
+use super::once::once;
 use super::signin::fresh;
-use super::signin::passkey::{PasskeyForm, allowing_script};
-use super::view::{Link, Notice, Tone, counted, when};
+use super::signin::passkey::{PasskeyForm, with_script};
+use super::view::{Link, Notice, Tone, counted, sentence, when, with_query};
 use super::visit::{Frame, Leads, Visit, for_person, render};
 use crate::app::{App, Router};
 use crate::authority::approver::NOT_A_DELEGATOR;
 use crate::error::{Code, Result};
 use crate::identity::passkey;
-use crate::secret;
 use crate::store::accounts::{self, Factors};
-use crate::terms::capitalised;
 use crate::web;
 
 const HOME: &str = "/account/security";
+pub const NEW_CODES: &str = "/account/security/recovery";
+/// With no more recovery codes than this, a person is told to make new ones.
+const FEW_CODES: usize = 3;
 
 pub fn routes() -> Router {
     Router::new()
@@ -34,54 +38,74 @@ pub fn routes() -> Router {
         )
         .route(
             "/account/security/passkey/remove",
-            posted(change::remove_passkey),
+            page(change::remove_passkey),
         )
-        .route("/account/security/recovery", posted(change::recovery_codes))
+        .route(NEW_CODES, page(change::recovery_codes))
         .route("/account/security/admin-token", posted(change::admin_token))
-        .route("/account/security/totp", guarded(totp::page))
+        .route("/account/security/totp", page(totp::page))
         .route("/account/security/totp/qr", guarded(totp::qr))
         .route("/account/security/totp/new", posted(totp::begin))
-        .route("/account/security/totp/remove", posted(totp::remove))
+        .route("/account/security/totp/remove", page(totp::remove))
 }
 
 /// A page whose refusals lead to a fresh sign-in, or to the overview with the reason.
-fn guarded<H, F>(handler: H) -> MethodRouter<std::sync::Arc<App>>
+fn guarded<H, F>(handler: H) -> MethodRouter<Arc<App>>
 where
     H: Fn(Visit) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Result<Response>> + Send,
 {
     for_person(move |visit: Visit, _| {
-        let handler = handler.clone();
+        let handled = handler(visit.clone());
         async move {
-            let error = match handler(visit.clone()).await {
+            let error = match handled.await {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
             let status = match error.code {
-                Code::LoginRequired => return Ok(visit.redirect(&fresh::route(HOME))),
+                Code::LoginRequired => return Ok(fresh::ask(&visit, HOME)),
                 Code::AccessDenied => StatusCode::FORBIDDEN,
                 code if web::status(code).is_server_error() => return Err(error),
                 _ => StatusCode::UNPROCESSABLE_ENTITY,
             };
-            let why = format!("{}.", capitalised(error.description.trim_end_matches('.')));
-            let notice = Tone::Bad.notice("Nothing was changed").saying(why);
-            overview(&visit, Some((status, notice))).await
+            let notice = Tone::Bad.notice("Nothing was changed");
+            overview(
+                &visit,
+                Some((status, notice.saying(sentence(&error.description)))),
+            )
+            .await
+        }
+    })
+}
+
+/// A guarded page whose form acts [`once`].
+fn page<H, F>(handler: H) -> MethodRouter<Arc<App>>
+where
+    H: Fn(Visit) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = Result<Response>> + Send + 'static,
+{
+    guarded(move |visit: Visit| {
+        let handled = handler(visit.clone());
+        async move {
+            match visit.posted {
+                Some(_) => once(&visit, handled).await,
+                None => handled.await,
+            }
         }
     })
 }
 
 /// The target of one of the overview's forms. A GET of it does nothing.
-fn posted<H, F>(handler: H) -> MethodRouter<std::sync::Arc<App>>
+fn posted<H, F>(handler: H) -> MethodRouter<Arc<App>>
 where
     H: Fn(Visit) -> F + Clone + Send + Sync + 'static,
-    F: Future<Output = Result<Response>> + Send,
+    F: Future<Output = Result<Response>> + Send + 'static,
 {
-    guarded(move |visit: Visit| {
-        let handler = handler.clone();
+    page(move |visit: Visit| {
+        let handled = handler(visit.clone());
         async move {
             match visit.posted {
-                Some(_) => handler(visit).await,
-                None => Ok(visit.redirect(HOME)),
+                Some(_) => handled.await,
+                None => Ok(visit.redirect(&visit.with_interruption(HOME))),
             }
         }
     })
@@ -105,12 +129,14 @@ struct Local {
     new_passkey: Option<PasskeyForm>,
     why_no_passkeys: Option<String>,
     has_totp: bool,
-    /// How many recovery codes are left, in words, and their [`fingerprint`].
-    recovery: Option<(String, String)>,
+    /// How many recovery codes are left, in words.
+    recovery: Option<String>,
+    few_codes: Option<String>,
 }
 
 struct Passkey {
-    id: String,
+    /// The page that asks whether to remove it.
+    remove: String,
     name: String,
     added: String,
 }
@@ -123,7 +149,7 @@ struct Upstream {
 
 async fn overview(visit: &Visit, refusal: Option<(StatusCode, Notice)>) -> Result<Response> {
     let (app, session, frame) = (&visit.app, visit.signed_in()?, visit.frame());
-    let factors = accounts::factors(&mut app.store.read().await?, session.person.id).await?;
+    let factors = factors_of(visit).await?;
     let stale = session
         .approver()
         .require_fresh(&app.authority, app.clock.now())
@@ -150,7 +176,7 @@ async fn overview(visit: &Visit, refusal: Option<(StatusCode, Notice)>) -> Resul
     };
     let response = render(status.unwrap_or(StatusCode::OK), Leads::Here, &page);
     Ok(match &page.local {
-        Some(local) => allowing_script(&local.new_passkey, response),
+        Some(local) => with_script(&local.new_passkey, response),
         None => response,
     })
 }
@@ -160,7 +186,7 @@ fn local(app: &App, factors: &Factors, is_fresh: bool) -> Local {
         .err()
         .map(|why| why.to_string());
     let passkeys = factors.passkeys.iter().map(|held| Passkey {
-        id: passkey::id(held),
+        remove: with_query("/account/security/passkey/remove", "id", &passkey::id(held)),
         name: held.name.clone(),
         added: when(held.added_at),
     });
@@ -173,11 +199,24 @@ fn local(app: &App, factors: &Factors, is_fresh: bool) -> Local {
         }),
         why_no_passkeys,
         has_totp: factors.totp.is_some(),
-        recovery: factors.any().then(|| (left, fingerprint(factors))),
+        recovery: factors.any().then_some(left),
+        few_codes: few_codes_left(factors),
     }
 }
 
-/// Names one set of recovery codes, so that reloading their page does not replace them again.
-fn fingerprint(factors: &Factors) -> String {
-    secret::digest(factors.recovery.concat())
+async fn factors_of(visit: &Visit) -> Result<Factors> {
+    let person = visit.signed_in()?.person.id;
+    Ok(accounts::factors(&mut visit.app.store.read().await?, person).await?)
+}
+
+/// The warning for someone whose recovery codes are running out.
+pub fn few_codes_left(factors: &Factors) -> Option<String> {
+    let left = match factors.recovery.len() {
+        0 => "no recovery codes".to_owned(),
+        left => format!(
+            "only {}",
+            counted(left as u64, "recovery code", "recovery codes")
+        ),
+    };
+    (factors.any() && factors.recovery.len() <= FEW_CODES).then(|| format!("You have {left} left"))
 }

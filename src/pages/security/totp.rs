@@ -4,11 +4,12 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
 
-use super::change::finish;
-use crate::error::Result;
+use super::change::{finish, removal};
+use super::{HOME, factors_of};
+use crate::error::{Code, Result};
 use crate::identity::totp;
 use crate::pages::device::qr_image;
-use crate::pages::visit::{Frame, Leads, Visit, render};
+use crate::pages::visit::{Frame, Leads, Visit, render, show};
 
 #[derive(Template)]
 #[template(path = "security/totp.html")]
@@ -29,12 +30,19 @@ pub async fn page(visit: Visit) -> Result<Response> {
     let (app, session) = (&visit.app, visit.signed_in()?);
     let mut status = StatusCode::OK;
     if visit.posted.is_some() {
-        match totp::confirm(&app.identity, session, visit.field("code")).await? {
+        let code = visit.field("code").rsplit(':').next().unwrap_or_default();
+        match totp::confirm(&app.identity, session, code).await? {
             Some(codes) => return finish(&visit, "totp", codes),
             None => status = StatusCode::UNPROCESSABLE_ENTITY,
         }
     }
-    let enrolment = totp::enrolment(&app.identity, session).await?;
+    let enrolment = match totp::enrolment(&app.identity, session).await {
+        // Back leads here after the set-up is over. The overview says whether the app is on.
+        Err(error) if error.code == Code::ExpiredToken => {
+            return Ok(visit.redirect(&visit.with_interruption(HOME)));
+        }
+        enrolment => enrolment?,
+    };
     let letters: Vec<_> = enrolment.base32.chars().collect();
     let page = Setup {
         frame: visit.frame(),
@@ -54,6 +62,15 @@ pub async fn qr(visit: Visit) -> Result<Response> {
 }
 
 pub async fn remove(visit: Visit) -> Result<Response> {
-    totp::remove(&visit.app.identity, visit.signed_in()?).await?;
-    finish(&visit, "no-totp", Vec::new())
+    if visit.posted.is_some() {
+        totp::remove(&visit.app.identity, visit.signed_in()?).await?;
+        return finish(&visit, "no-totp", Vec::new());
+    }
+    let factors = factors_of(&visit).await?;
+    match factors.totp {
+        Some(_) => {
+            show(&removal(&visit, "the authenticator app", &factors).confirming("Remove the app"))
+        }
+        None => Ok(visit.redirect(HOME)),
+    }
 }

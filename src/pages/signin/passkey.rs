@@ -1,16 +1,14 @@
-//! Signing in with a passkey, and what every page with a passkey form needs. `templates/passkey.js`
-//! is the only script, and only such pages may run it.
+//! Signing in with a passkey, and what every page with a passkey form needs.
 
-use axum::http::header::CONTENT_SECURITY_POLICY;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-use super::{admit, next, start_over};
+use super::{admit_only, next, start_over};
 use crate::error::{Code, Result};
 use crate::identity::passkey;
 use crate::pages::view::with_query;
-use crate::pages::visit::Visit;
+use crate::pages::visit::{Visit, allowing_script};
 use crate::web;
 
 /// A form that the script posts to `challenge`, and then, with the passkey's answer, to `action`.
@@ -29,17 +27,12 @@ impl PasskeyForm {
     }
 }
 
-pub fn allowing_script(form: &Option<PasskeyForm>, mut response: Response) -> Response {
-    if let (Some(_), Some(policy)) = (
-        form,
-        response.headers_mut().get_mut(CONTENT_SECURITY_POLICY),
-    ) {
-        let more = b"; script-src 'self'; connect-src 'self'";
-        if let Ok(wider) = HeaderValue::from_bytes(&[policy.as_bytes(), more].concat()) {
-            *policy = wider;
-        }
+/// `response`, which may run `templates/passkey.js` if its page has `form`.
+pub fn with_script(form: &Option<PasskeyForm>, response: Response) -> Response {
+    match form {
+        Some(_) => allowing_script(response),
+        None => response,
     }
-    response
 }
 
 /// Answers the script, in JSON. `options` runs only for a POST, which has been checked.
@@ -59,7 +52,12 @@ pub async fn for_script<T: Serialize>(
 
 pub(super) async fn challenge(visit: Visit) -> Result<Response> {
     let person = visit.session.as_ref().map(|session| session.person.id);
-    let options = passkey::challenge(&visit.app.identity, &visit.cookie, visit.source, person);
+    let options = passkey::challenge(
+        &visit.app.identity,
+        &visit.cookie.secret,
+        visit.source,
+        person,
+    );
     for_script(&visit, options).await
 }
 
@@ -68,8 +66,14 @@ pub(super) async fn sign_in(visit: Visit) -> Result<Response> {
     if visit.posted.is_none() {
         return Ok(visit.redirect(&with_query("/signin", "next", next)));
     }
-    match passkey::sign_in(&visit.app.identity, &visit.cookie, visit.field("answer")).await {
-        Ok(signed_in) => admit(&visit, signed_in, next).await,
+    match passkey::sign_in(
+        &visit.app.identity,
+        &visit.cookie.secret,
+        visit.field("answer"),
+    )
+    .await
+    {
+        Ok(signed_in) => admit_only(visit.shown_to, &visit, signed_in, next).await,
         Err(error) => start_over(&visit, next, error),
     }
 }

@@ -2,9 +2,11 @@
 
 use axum::response::Response;
 
-use super::{admit, next, start_over};
+use super::{admit_only, next, start_over};
 use crate::error::Result;
 use crate::identity::upstream::{self, Answer, Trip};
+use crate::pages::cookies;
+use crate::pages::view::with_query;
 use crate::pages::visit::{Visit, redirect_to};
 use crate::secret;
 
@@ -12,11 +14,19 @@ use crate::secret;
 /// one tab does not spoil another's.
 const TRAVELLER: &str = "-upstream";
 
+const ANOTHER_ACCOUNT: &str = "another";
+
+pub fn route_for_another_account(next: &str) -> String {
+    let route = with_query("/signin/upstream", "next", next);
+    with_query(&route, ANOTHER_ACCOUNT, "yes")
+}
+
 pub async fn leave(visit: Visit) -> Result<Response> {
     let browser = visit.sent(TRAVELLER).unwrap_or_else(secret::text);
-    let (next, afresh) = (next(&visit), visit.session.is_some());
+    let wants_another = visit.query.all(ANOTHER_ACCOUNT).next().is_some();
+    let (next, afresh) = (next(&visit), visit.session.is_some() || wants_another);
     match upstream::begin(&visit.app.identity, &browser, next, afresh).await {
-        Ok(url) => visit.keeping(TRAVELLER, &browser, None, redirect_to(&url)),
+        Ok(url) => cookies::set(&visit.app, TRAVELLER, &browser, None, redirect_to(&url)),
         Err(error) => start_over(&visit, next, error),
     }
 }
@@ -37,8 +47,10 @@ pub async fn come_back(visit: Visit) -> Result<Response> {
         error: query.get("error")?,
         iss: query.get("iss")?,
     };
+    let current = visit.session.as_ref().map(|session| session.person.id);
+    let expected = current.filter(|_| trip.afresh);
     match upstream::finish(&app.identity, &trip, &answer).await {
-        Ok(signed_in) => admit(&visit, signed_in, &trip.next).await,
+        Ok(signed_in) => admit_only(expected, &visit, signed_in, &trip.next).await,
         Err(error) => start_over(&visit, &trip.next, error),
     }
 }

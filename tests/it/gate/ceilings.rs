@@ -132,17 +132,18 @@ async fn a_ceiling_saved_on_its_page_holds_at_the_next_check() {
     let (world, root, hotels) = granted(hotel(json!({}))).await;
     let booker = root.hand_off("booker", json!({})).await;
     let alice = world.alice().await;
-    for (step, status) in [("save", 403), ("remove", 201)] {
-        let form = alice
-            .open("/account/agent/ceiling?id=booker")
-            .await
-            .form("[name=step]");
-        let nothing_ticked = form.without(|_, value| value == "on");
-        alice
-            .submit(nothing_ticked.set("step", step))
-            .await
-            .reply
-            .expect(200);
-        hotels.attempt(&booker, &stay(330)).await.expect(status);
-    }
+    let page = alice.open("/account/agent/ceiling?id=booker").await;
+    let nothing_ticked = page.form("[name=step]").without(|_, value| value == "on");
+    let effects = alice.submit(nothing_ticked.set("step", "save")).await;
+    let saved = alice.submit(effects.form("[name=step]").set("step", "save"));
+    saved.await.reply.expect(200);
+    hotels.attempt(&booker, &stay(330)).await.expect(403);
+
+    let question = alice.open("/account/agent/ceiling/remove?id=booker").await;
+    alice
+        .submit(question.form("main button"))
+        .await
+        .reply
+        .expect(200);
+    hotels.attempt(&booker, &stay(330)).await.expect(201);
 }

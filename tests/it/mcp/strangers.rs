@@ -21,6 +21,8 @@ async fn the_page_says_unverified_and_shows_every_host_that_may_get_the_answer()
         assert!(text.contains(shown), "{text}");
     }
     assert!(text.to_lowercase().contains("unverified"), "{text}");
+    let page = alice.open(&link(&agent, &[])).await;
+    assert_eq!(page.texts("h1 + p"), ["Its access would go to 127.0.0.1."]);
     let configured = alice.open(&link(&world.agent("desk"), &[])).await.text();
     assert!(!configured.to_lowercase().contains("unverified"));
 }

@@ -25,6 +25,8 @@ pub struct Node {
     pub agent: &'static str,
     pub bounds: Bounds,
     pub withdrawn_at: Option<i64>,
+    /// It was completed when it was first withdrawn, or when an amendment reopened its grant.
+    pub stays_completed: bool,
     pub token_ends: i64,
 }
 
@@ -151,6 +153,35 @@ impl Model {
         )
     }
 
+    pub fn withdraw(&mut self, top: usize) {
+        for node in 0..self.nodes.len() {
+            let is_first = self
+                .chain(node)
+                .all(|n| self.nodes[n].withdrawn_at.is_none());
+            if is_first && self.is_under(node, top) && self.is_completed(node) {
+                self.nodes[node].stays_completed = true;
+            }
+        }
+        self.nodes[top].withdrawn_at.get_or_insert(self.now);
+    }
+
+    /// Gives a root new bounds. Returns whether any child no longer fits.
+    pub fn amend(&mut self, root: usize, bounds: Bounds) -> bool {
+        let children: Vec<_> = (0..self.nodes.len())
+            .filter(|n| self.nodes[*n].parent == Some(root))
+            .collect();
+        let is_misfit = |child: &usize| !self.nodes[*child].bounds.fits_under(&bounds);
+        let has_misfit = children.iter().any(is_misfit);
+        // The new bounds always leave room, so they reopen whatever only the root had completed.
+        let is_reopened = |child: &usize| self.completes(root) && !self.completes(*child);
+        let ended: Vec<_> = (children.into_iter())
+            .filter(|child| is_misfit(child) || is_reopened(child))
+            .collect();
+        ended.into_iter().for_each(|child| self.withdraw(child));
+        self.nodes[root].bounds = bounds;
+        has_misfit
+    }
+
     /// Promise 6. What had expired before it was withdrawn stays expired.
     pub fn is_withdrawn(&self, node: usize) -> bool {
         let mut withdrawals = self.chain(node).filter_map(|n| self.nodes[n].withdrawn_at);
@@ -158,14 +189,17 @@ impl Model {
     }
 
     pub fn is_completed(&self, node: usize) -> bool {
-        self.chain(node).any(|n| {
-            let bounds = &self.nodes[n].bounds;
-            let highest = if bounds.has("book") { "book" } else { "hold" };
-            let done = self
-                .attempts_under(n)
-                .filter(|a| a.action == highest && a.reported == State::Confirmed);
-            bounds.has(highest) && done.count() as u64 >= bounds.count(highest)
-        })
+        self.chain(node).any(|n| self.completes(n))
+    }
+
+    /// Whether what was done under a delegation uses up its own count.
+    fn completes(&self, node: usize) -> bool {
+        let bounds = &self.nodes[node].bounds;
+        let highest = if bounds.has("book") { "book" } else { "hold" };
+        let done = self
+            .attempts_under(node)
+            .filter(|a| a.action == highest && a.reported == State::Confirmed);
+        bounds.has(highest) && done.count() as u64 >= bounds.count(highest)
     }
 
     pub fn ceiling_allows(&self, agent: &str, bounds: &Bounds, action: &str) -> bool {

@@ -134,6 +134,7 @@ impl Run {
             agent,
             bounds,
             withdrawn_at: None,
+            stays_completed: false,
             token_ends,
         });
         self.held.push(held);
@@ -190,13 +191,9 @@ impl Run {
         }
         let held = old.amended_to(entries).await;
         assert!(!self.world().hotels().is_active(&old).await);
-        for child in &mut self.model.nodes {
-            if child.parent == Some(root) && !child.bounds.fits_under(&bounds) {
-                child.withdrawn_at.get_or_insert(self.model.now);
-                self.met.insert("misfit");
-            }
+        if self.model.amend(root, bounds) {
+            self.met.insert("misfit");
         }
-        self.model.nodes[root].bounds = bounds;
         self.renew(root, held);
         self.met.insert("amendment");
     }
@@ -368,9 +365,7 @@ impl Run {
     async fn withdraw(&mut self, top: usize) {
         println!("withdraw {top}");
         let answer = self.anywhere(top).withdraw().await.expect(200);
-        self.model.nodes[top]
-            .withdrawn_at
-            .get_or_insert(self.model.now);
+        self.model.withdraw(top);
         let branch = (0..self.held.len()).filter(|node| self.model.is_under(*node, top));
         let stopped = answer["stopped"]
             .as_array()
@@ -467,6 +462,7 @@ impl Run {
         for (node, held) in self.held.iter().enumerate() {
             let receipt = held.receipt().await.expect(200);
             let states = [
+                ("completed", model.nodes[node].stays_completed),
                 ("withdrawn", model.is_withdrawn(node)),
                 ("completed", model.is_completed(node)),
                 ("expired", model.now >= model.nodes[node].bounds.ends),

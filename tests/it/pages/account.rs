@@ -1,15 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{HOTELS, booking, eur};
-
-async fn grant_page(world: &World, held: &Held) -> Page {
-    world
-        .alice()
-        .await
-        .open(&format!("/account/grants/{}", held.grant))
-        .await
-}
+use crate::support::booking;
 
 #[tokio::test]
 async fn the_tree_is_drawn_and_one_helper_is_withdrawn_in_two_taps() {
@@ -40,7 +32,7 @@ async fn the_tree_is_drawn_and_one_helper_is_withdrawn_in_two_taps() {
     let question = follow(alice, &page, "Withdraw from Hotel booker").await;
     assert!(hotels.is_active(&booker).await);
     assert_eq!(
-        confirm(alice, &question).await.texts("#stopped li"),
+        confirm(alice, &question).await.texts("#stopped .row-title"),
         ["Hotel searcher"]
     );
     for (held, active) in [
@@ -170,16 +162,8 @@ async fn history_spans_grants_and_shows_a_reversal() {
             &booking(json!({})),
         )
         .await;
-    let cancelling = world.approve(json!({
-        "type": "booking_cancellation", "locations": [HOTELS], "actions": ["cancel"], "task": "Cancel it",
-        "expires_at": hotel(json!({}))["expires_at"], "limits": {"count": {"cancel": 1}},
-        "reference": "R-1", "max_fee": eur("0"),
-    })).await;
-    let cancel = json!({
-        "type": "booking_cancellation", "action": "cancel", "reverses": booked,
-        "facts": {"reference": "R-1", "fee": eur("0")}, "data": {"disclose": []},
-    });
-    hotels.complete(&cancelling, &cancel).await;
+    let cancelling = world.approve(cancellation("0")).await;
+    hotels.complete(&cancelling, &cancel(&booked, "0")).await;
 
     let history = async |agent| {
         world
@@ -225,26 +209,31 @@ async fn the_receipt_reads_and_downloads_the_same() {
             "Example Hotels reported it as done",
             "the grant says at most 1 room, and this is 2 rooms",
             "Data shared: your name.",
-            "EUR 60.00 left",
+            "Nothing more can be spent",
+            "granted by alice",
             "What was not verified",
         ],
     );
 
-    let file = world.database.folder().join("receipt.jwt");
+    // The command is run as the page writes it, beside the page's two downloads.
+    let folder = tempfile::tempdir().unwrap();
     let signed = follow(alice, &page, "Download, signed").await.reply;
     assert_eq!(signed.header("content-type"), "application/jwt");
-    std::fs::write(&file, &signed.text).unwrap();
-    let keys = file.with_file_name("jwks.json");
-    std::fs::write(&keys, world.get("/jwks").await.text).unwrap();
-    let mut verify = tokio::process::Command::new(env!("CARGO_BIN_EXE_mandated"));
-    let output = verify
-        .args(["receipt", "verify"])
-        .arg(file)
-        .arg("--jwks")
-        .arg(keys)
-        .output()
-        .await
+    let name = signed
+        .header("content-disposition")
+        .split('"')
+        .nth(1)
         .unwrap();
+    std::fs::write(folder.path().join(name), &signed.text).unwrap();
+    let keys = follow(alice, &page, "Download the keys").await.reply;
+    let name = &page.attributes("#verify a", "download")[0];
+    std::fs::write(folder.path().join(name), keys.text).unwrap();
+    let command = page.texts("#verify code").concat();
+    let mut verify = tokio::process::Command::new(env!("CARGO_BIN_EXE_mandated"));
+    let verify = verify
+        .args(command.split(' ').skip(1))
+        .current_dir(folder.path());
+    let output = verify.output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
 }
 

@@ -1,16 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{booking, eur, merged};
-
-async fn amending(world: &World, held: &Held, patch: Value) -> Asked {
-    let entry = merged(&held.response["authorization_details"][0], &patch);
-    let amend = [
-        ("grant_id", held.grant.as_str()),
-        ("grant_management_action", "replace"),
-    ];
-    Asked::new(world, json!([entry]), &amend).await
-}
+use crate::support::booking;
 
 #[tokio::test]
 async fn the_page_leads_with_the_difference_and_what_stands() {

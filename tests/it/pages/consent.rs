@@ -302,7 +302,7 @@ async fn a_faulty_request_returns_to_the_agent_only_after_signing_in() {
         (page.reply.status, page.reply.header("location")),
         (400, "")
     );
-    assert_says(&page, &["`redirect_uri` is not registered"]);
+    assert_says(&page, &["“redirect_uri” is not registered"]);
 }
 
 #[tokio::test]

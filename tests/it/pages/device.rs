@@ -2,7 +2,6 @@ use mandated::wire::{CIBA, DEVICE_CODE};
 use serde_json::json;
 
 use super::*;
-use crate::support::{Reply, eur};
 
 async fn ask(agent: &Agent, route: &str, extra: &[(&str, &str)]) -> Reply {
     let details = json!([hotel(json!({}))]).to_string();
@@ -93,7 +92,11 @@ async fn codes_cannot_be_guessed_even_in_parallel() {
         enter(alice, "BCD").await.texts(".error"),
         ["A code has eight letters."]
     );
-    let guesses = futures_util::future::join_all((0..12).map(|_| enter(alice, "AAAA-AAAA"))).await;
+    let guesses: Vec<_> = ('A'..='L')
+        .map(|letter| format!("AAAA-AAA{letter}"))
+        .collect();
+    let guesses =
+        futures_util::future::join_all(guesses.iter().map(|code| enter(alice, code))).await;
     assert_eq!(
         guesses
             .iter()
@@ -164,4 +167,25 @@ async fn a_muted_agent_leaves_the_inbox_and_cannot_return_until_unmuted() {
         .form("button[name=mute][value=no]");
     alice.submit(form.set("mute", "no")).await;
     ask(&agent, "/backchannel", &hint).await.expect(200);
+}
+
+#[tokio::test]
+async fn reloading_a_mistyped_link_is_one_guess_and_a_pasted_code_is_read() {
+    let world = World::new().await;
+    let alice = world.alice().await;
+    for _ in 0..8 {
+        assert_eq!(
+            alice.open("/device?user_code=BCDF-GHJA").await.reply.status,
+            404
+        );
+    }
+    let started = ask(&world.agent("pocket"), "/device_authorization", &[]).await;
+    let code = started.string("user_code");
+    for pasted in [
+        format!("Code: {code}"),
+        format!("Your code is {code}."),
+        started.string("verification_uri_complete"),
+    ] {
+        assert_says(&enter(alice, &pasted).await, &["asks to act for you"]);
+    }
 }

@@ -2,16 +2,24 @@
 
 mod account;
 mod amendment;
+mod amounts;
 mod approval;
 mod ceiling;
 mod consent;
 mod device;
+mod endings;
+mod lists;
+mod repeats;
 mod session;
 mod template;
 
+use mandated::clock::Seconds;
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Browser, FILES, Form, Held, Page, World, hotel};
+use crate::gate::fixtures::replacing;
+use crate::support::{
+    Agent, Browser, FILES, Form, HOTELS, Held, Page, Reply, World, eur, hotel, merged,
+};
 
 const APPROVE: &str = "button[name=decision][value=approve]";
 
@@ -63,6 +71,65 @@ fn files() -> Value {
         "type": "file_access", "locations": [FILES], "actions": ["read"], "task": "Find the notes",
         "expires_at": hotel(json!({}))["expires_at"], "paths": ["/Documents"],
     })
+}
+
+/// An entry for cancelling the booking `R-1` at a fee of up to `fee` euros.
+fn cancellation(fee: &str) -> Value {
+    json!({
+        "type": "booking_cancellation", "locations": [HOTELS], "actions": ["cancel"], "task": "Cancel it",
+        "expires_at": files()["expires_at"], "limits": {"count": {"cancel": 1}},
+        "reference": "R-1", "max_fee": eur(fee),
+    })
+}
+
+/// The operation that undoes the attempt `booked`.
+fn cancel(booked: &str, fee: &str) -> Value {
+    json!({
+        "type": "booking_cancellation", "action": "cancel", "reverses": booked,
+        "facts": {"reference": "R-1", "fee": eur(fee)}, "data": {"disclose": []},
+    })
+}
+
+/// Alice, looking at an amendment that applies `patch` to the first entry of a grant.
+async fn amending(world: &World, held: &Held, patch: Value) -> Asked {
+    let entry = merged(&held.response["authorization_details"][0], &patch);
+    Asked::new(world, json!([entry]), &replacing(held)).await
+}
+
+async fn grant_page(world: &World, held: &Held) -> Page {
+    world
+        .alice()
+        .await
+        .open(&format!("/account/grants/{}", held.grant))
+        .await
+}
+
+async fn withdrawal_page(world: &World, held: &Held) -> Page {
+    world
+        .alice()
+        .await
+        .open(&format!("/account/withdraw/{}", held.delegation))
+        .await
+}
+
+/// Opens alice's ceiling for an agent, and presses Save after `change`.
+async fn try_ceiling(world: &World, agent: &str, change: impl FnOnce(Form) -> Form) -> Page {
+    let alice = world.alice().await;
+    let page = alice
+        .open(&format!("/account/agent/ceiling?id={agent}"))
+        .await;
+    alice
+        .submit(change(page.form("[name=step]")).set("step", "save"))
+        .await
+}
+
+/// The same, and saves it whatever it takes from live grants.
+async fn save_ceiling(world: &World, agent: &str, change: impl FnOnce(Form) -> Form) {
+    let mut page = try_ceiling(world, agent, change).await;
+    if let Some(form) = page.find_form("[name=step]") {
+        page = world.alice().await.submit(form.set("step", "save")).await;
+    }
+    assert_says(&page, &["Change your ceiling"]);
 }
 
 /// Follows the first link whose text starts with `text`.

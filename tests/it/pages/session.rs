@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{PASSWORD, Reply, Setup};
+use crate::support::{PASSWORD, Setup};
 
 async fn sign_in(browser: &Browser, route: &str, name: &str, password: &str) -> Page {
     let form = browser.open(route).await.form("input[name=password]");

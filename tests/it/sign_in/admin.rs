@@ -26,12 +26,9 @@ async fn a_token_needs_the_group_and_a_fresh_sign_in_and_ends_with_time_or_the_g
     let with_token = async || {
         let (browser, page) = provider.sign_in(&world, json!({"groups": ["ops"]})).await;
         let form = form_to(&page, "/admin-token");
-        let token = browser
-            .submit(form.clone())
-            .await
-            .texts(".secrets li")
-            .concat();
-        (browser, form, token)
+        let token = browser.submit(form).await.texts(".secrets li").concat();
+        let unsent = form_to(&browser.open(super::SECURITY).await, "/admin-token");
+        (browser, unsent, token)
     };
 
     let (browser, form, token) = with_token().await;

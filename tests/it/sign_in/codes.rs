@@ -5,12 +5,12 @@ use mandated::store::Read;
 use totp_rs::Totp;
 
 use super::passwords::{change, try_password};
-use super::{SECURITY, assert_says, form_to, is_signed_in};
+use super::{SECURITY, assert_says, form_to, is_signed_in, question};
 use crate::support::{Browser, PASSWORD, Page, World};
 
 pub struct Enrolled {
     app: Totp,
-    recovery: Vec<String>,
+    pub recovery: Vec<String>,
     /// When the app showed the code that turned it on.
     at: u64,
 }
@@ -58,14 +58,14 @@ async fn give(browser: &Browser, page: &Page, code: &str) -> Page {
 }
 
 /// A new browser that has given alice's password.
-async fn half_way(world: &World) -> (Browser, Page) {
+pub async fn half_way(world: &World) -> (Browser, Page) {
     let browser = world.browser();
     let page = browser.open_as("/account", "alice").await;
     assert_eq!(page.texts("h1"), ["One more step"]);
     (browser, page)
 }
 
-async fn works(world: &World, code: &str) -> bool {
+pub async fn works(world: &World, code: &str) -> bool {
     let (browser, page) = half_way(world).await;
     give(&browser, &page, code).await;
     is_signed_in(&browser).await
@@ -142,19 +142,22 @@ async fn recovery_codes_work_once_and_can_be_replaced() {
 
     let page = browser.open(SECURITY).await;
     assert_says(&page, 200, "9 codes left");
+    let in_another_tab = question(&browser, "/recovery").await;
     let new = browser
-        .submit(form_to(&page, "/recovery"))
+        .submit(question(&browser, "/recovery").await)
         .await
         .texts(".secrets li");
     assert_says(
-        &browser.submit(form_to(&page, "/recovery")).await,
+        &browser.submit(in_another_tab).await,
         422,
         "stay as they are",
     );
     assert!(!works(&world, &old[1]).await);
     assert!(works(&world, &new[9]).await);
 
-    let page = browser.submit(form_to(&page, "/totp/remove")).await;
+    let page = browser
+        .submit(question(&browser, "/totp/remove").await)
+        .await;
     assert!(page.texts("#recovery").is_empty());
     assert_eq!(
         try_password(&world.browser(), PASSWORD).await.url.path(),
@@ -237,4 +240,26 @@ async fn an_operator_resets_someones_factors() {
     );
     assert!(!is_signed_in(&browser).await);
     assert_says(&browser.open_as(SECURITY, "alice").await, 200, "It is off");
+}
+
+#[tokio::test]
+async fn recovery_codes_do_not_run_out_unannounced() {
+    let world = World::new().await;
+    let browser = world.browser();
+    let alice = enrol(&world, &browser).await;
+    for (used, code) in alice.recovery.iter().enumerate() {
+        let (browser, page) = half_way(&world).await;
+        let title = match 9 - used {
+            4.. => "Your account".to_owned(),
+            0 => "You have no recovery codes left".to_owned(),
+            1 => "You have only 1 recovery code left".to_owned(),
+            left => format!("You have only {left} recovery codes left"),
+        };
+        assert_eq!(give(&browser, &page, code).await.texts("h1"), [title]);
+    }
+    assert_says(
+        &browser.open("/account").await,
+        200,
+        "no recovery codes left",
+    );
 }

@@ -7,6 +7,7 @@ mod fresh;
 mod passkeys;
 mod passwords;
 mod provider;
+mod repeats;
 mod upstream;
 
 use serde_json::{Value, json};
@@ -28,6 +29,13 @@ async fn is_signed_in(browser: &Browser) -> bool {
 #[track_caller]
 fn form_to(page: &Page, end: &str) -> Form {
     page.form(&format!("form[action$='{end}'] input"))
+}
+
+/// Follows the overview's first link to an address that has `part`, and gives the form that it asks with.
+async fn question(browser: &Browser, part: &str) -> Form {
+    let page = browser.open(SECURITY).await;
+    let link = &page.attributes(&format!("a[href*='{part}']"), "href")[0];
+    browser.open(link).await.form("main button")
 }
 
 #[track_caller]

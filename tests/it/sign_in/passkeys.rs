@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{SECURITY, assert_says, form_to, is_signed_in, reconfigured};
+use super::{SECURITY, assert_says, is_signed_in, question, reconfigured};
 use crate::support::{Browser, Form, Page, World};
 
 const PRESENT: u8 = 0x01;
@@ -167,7 +167,12 @@ async fn a_passkey_signs_in_alone_and_a_password_no_longer_does() {
 
     let (second, page) = Authenticator::added(&world, &browser, "alice").await;
     assert_eq!(page.texts("#passkeys .row-title"), ["<b>Phone"; 2]);
-    browser.submit(form_to(&page, "/passkey/remove")).await;
+    let lost_device = world.browser();
+    lost_device.submit(passkey.answer(&lost_device).await).await;
+    let removal = question(&browser, "/passkey/remove").await;
+    assert!(is_signed_in(&lost_device).await);
+    browser.submit(removal).await;
+    assert!(is_signed_in(&browser).await && !is_signed_in(&lost_device).await);
     assert!(!passkey.works(&world).await);
     assert!(second.works(&world).await);
 

@@ -186,24 +186,24 @@ async fn the_way_back_is_checked() {
             "iss",
             "https://other.example",
             403,
-            "`iss` is missing or another's",
+            "it does not name the right issuer",
         ),
-        ("iss", "", 403, "`iss` is missing or another's"),
+        ("iss", "", 403, "it does not name the right issuer"),
         ("state", "", 400, "not started in this browser"),
         ("state", "AAAA", 400, "not started in this browser"),
         (
             "error",
             "access_denied",
             403,
-            "did not sign you in (access_denied)",
+            "did not sign you in, because you or its rules said no.",
         ),
         (
             "error",
             "Call 555 0100",
             403,
-            "did not sign you in (unknown)",
+            "did not sign you in. Try again",
         ),
-        ("code", "made-up", 403, "(invalid_grant)"),
+        ("code", "made-up", 403, "did not sign you in. Try again"),
     ] {
         let mut trip = provider.visit(&world, &browser, &page, json!({})).await;
         trip.back.insert(key, value.to_owned());
@@ -224,13 +224,21 @@ async fn the_way_back_is_checked() {
     );
     let stolen = provider.visit(&world, &browser, &page, json!({})).await;
     own.back.insert("code", stolen.back["code"].clone());
-    assert_says(&second.open(&own.link()).await, 403, "(invalid_grant)");
+    assert_says(
+        &second.open(&own.link()).await,
+        403,
+        "did not sign you in. Try again",
+    );
     assert!(!is_signed_in(&second).await);
 
     let late = provider.visit(&world, &browser, &page, json!({})).await;
     assert_eq!(name(&browser.open(&trip.link()).await), "carol");
     assert_eq!(name(&browser.open(&other_tab.link()).await), "carol");
-    assert_says(&browser.open(&trip.link()).await, 403, "(invalid_grant)");
+    assert_says(
+        &browser.open(&trip.link()).await,
+        403,
+        "did not sign you in. Try again",
+    );
     world.advance(1801);
     assert_says(&browser.open(&late.link()).await, 400, "took too long");
 }
@@ -344,6 +352,13 @@ async fn someone_who_lost_the_group_can_see_deny_and_withdraw_but_not_approve() 
         "not in a group that may approve",
     );
 
+    for page in [&request, &approval] {
+        assert_eq!(
+            browser.open(page.url.as_str()).await.texts("main button"),
+            ["Deny"]
+        );
+    }
+
     let (app, id) = (&world.app, request.url.path().rsplit('/').next().unwrap());
     let carol = people::named(&mut app.store.read().await.unwrap(), "carol").await;
     let person = carol.unwrap().unwrap().0.id;
@@ -451,7 +466,7 @@ async fn a_fresh_sign_in_at_the_provider_is_asked_for_and_checked() {
         assert_says(
             &browser.open(&trip.link()).await,
             403,
-            "`auth_time` is missing or old",
+            "did not confirm that you signed in just now",
         );
         assert_says(
             &browser.decide(&request, "approve").await,
@@ -470,4 +485,26 @@ async fn a_fresh_sign_in_at_the_provider_is_asked_for_and_checked() {
             43
         );
     }
+}
+
+#[tokio::test]
+async fn another_account_can_be_chosen_but_cannot_stand_in_for_a_fresh_sign_in() {
+    let (provider, world) = start().await;
+    let (browser, _) = provider.sign_in(&world, json!({})).await;
+    let dave = json!({"sub": "dave", "preferred_username": "dave"});
+    let again = browser.open("/signin?again=yes").await;
+    let trip = provider.visit(&world, &browser, &again, dave).await;
+    assert_says(
+        &browser.open(&trip.link()).await,
+        403,
+        "another person's account",
+    );
+    let page = browser.open(SECURITY).await;
+    assert_eq!(name(&page), "carol");
+
+    let page = browser.submit(page.form("footer button")).await;
+    let left = browser
+        .open(&page.attributes("a[href*=another]", "href")[0])
+        .await;
+    assert_eq!(left.returned("prompt"), "login");
 }

@@ -52,6 +52,14 @@ impl Browser {
         }
     }
 
+    /// A browser with a copy of the cookies as they are now, as after an answer that was lost.
+    pub fn snapshot(&self) -> Self {
+        Self {
+            cookies: Arc::new(Mutex::new(self.cookies.lock().unwrap().clone())),
+            ..self.clone()
+        }
+    }
+
     /// Opens a whole URL, or a route such as `/account`.
     pub async fn open(&self, url: &str) -> Page {
         let url = Url::parse(url)
