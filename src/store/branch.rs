@@ -21,6 +21,7 @@ use crate::grant::{
     Approval, ApprovalId, Attempt, AttemptId, Chain, Delegation, DelegationId, GrantId, Link, Path,
     Policy, Refusals, Version,
 };
+use crate::wire::AttemptState;
 
 /// A list of at most this many comes with the first query.
 const SHORT: usize = 32;
@@ -292,12 +293,20 @@ impl Store {
     /// What is left of the branch under `top`, which has been withdrawn.
     pub async fn remains(&self, top: &Delegation, policy: &Arc<Policy>) -> Result<Remains> {
         let reading = self.reading(top, policy);
-        let selects = [
-            IDS.sample(0),
-            EFFECTS_IN_FLIGHT.sample(1),
-            EFFECTS_CONFIRMED.sample(2),
-        ];
-        let [ids, in_flight, completed] = reading.first(selects, Vec::new()).await?;
+        // Sampling only the effects could mean reading every attempt to find none.
+        let selects = [IDS.sample(0), ATTEMPTS.sample(1), ATTEMPTS.sample(2)];
+        let [ids, mut in_flight, mut completed] = reading.first(selects, Vec::new()).await?;
+        if in_flight.len() <= SHORT {
+            // An unreadable one stays, and fails the list when it is reached.
+            let is =
+                |row: &Row, wanted: fn(&Attempt) -> bool| row.json(4).as_ref().map_or(true, wanted);
+            in_flight.retain(|row| is(row, Attempt::is_unsettled));
+            completed.retain(|row| {
+                is(row, |attempt| {
+                    attempt.record.state == AttemptState::Confirmed
+                })
+            });
+        }
         let ids: List<DelegationId, _> = reading.list(IDS, ids).await?;
         let sampled = ids.rows.iter().map(|row| row.parsed(1));
         Ok(Remains {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use quick_cache::{Equivalent, Weighter, unsync};
 
-use super::scope::{Claim, Revision, Scope, ScopeState};
+use super::scope::{Revision, Scope, ScopeState, Swap};
 use super::snapshot::Changes;
 use crate::grant::claims::ServiceClaims;
 use crate::grant::policy::PersonalCeilings;
@@ -181,17 +181,17 @@ impl Cache {
     }
 
     /// Follows a commit of this node's that changed one grant, and whose `changes` tell all of that.
-    pub fn advance(&mut self, claim: &Claim, changes: &Changes) {
-        let Scope::Grant(id) = claim.next.scope else {
+    pub fn advance(&mut self, swap: &Swap, changes: &Changes) {
+        let Scope::Grant(id) = swap.next.scope else {
             return;
         };
         let Some(mut cached) = self.grants.get_mut(&id) else {
             return;
         };
-        if Some(cached.state.revision) != claim.expected {
+        if Some(cached.state.revision) != swap.expected {
             return;
         }
-        cached.state = claim.next;
+        cached.state = swap.next;
         if let Some(grant) = changes.grants.last() {
             cached.grant = grant.clone();
         }

@@ -51,7 +51,7 @@ impl Checkpoints {
     }
 
     /// Takes the next step, if one is due. `writer` is between transactions.
-    pub async fn tend(&mut self, writer: &mut Conn) -> Result<()> {
+    pub async fn advance(&mut self, writer: &mut Conn) -> Result<()> {
         if let Some(copied) = self.copying.take_if(|copying| copying.is_finished()) {
             copied.await.unwrap_or(Ok(()))?;
             writer.fetch(COPY, Vec::new()).await?;

@@ -17,6 +17,7 @@ use sqlx::{
 };
 
 use super::connect::CONNECTIONS;
+use super::files::NEEDS_LOG;
 use super::{Result, StoreError};
 use crate::clock;
 
@@ -260,10 +261,21 @@ impl Pool {
     pub async fn close(&self) {
         either!(self, Self, pool => pool.close().await);
         // SQLite's last connection moves the log into the database file. Two that close together
-        // each leave it to the other, so one more does it alone. Failing that, the log stays.
+        // each leave it to the other, so one more does it alone. It first takes back the mark of a
+        // checkpoint that was cut short. Failing all that, the log stays, and nothing is lost.
         if let Self::Sqlite(pool) = self
-            && let Ok(last) = pool.connect_options().connect().await
+            && let Ok(mut last) = pool.connect_options().connect().await
         {
+            let mark = sqlx::query_scalar("PRAGMA user_version")
+                .fetch_one(&mut last)
+                .await;
+            if mark.is_ok_and(|mark: i64| mark == NEEDS_LOG) {
+                drop(
+                    sqlx::query("PRAGMA user_version = 0")
+                        .execute(&mut last)
+                        .await,
+                );
+            }
             drop(last.close().await);
         }
     }

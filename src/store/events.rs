@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::commit::{Merge, Table};
 use super::db::{Arg, Row, args};
 use super::{Read, Result, Tx};
-use crate::grant::{Event, EventId};
+use crate::grant::{DelegationId, Event, EventId};
 
 static EVENTS: Table = Table {
     name: "events",
@@ -53,6 +53,23 @@ impl Tx {
         self.put(
             &EVENTS,
             args![Arg::text(event.id), event.at, Arg::json(&event)],
+        );
+    }
+
+    /// Records `event` unless `delegation` has been withdrawn by the time of the commit, so that two
+    /// withdrawals which race leave one event. Call it before marking the delegation.
+    pub fn record_unless_withdrawn(&mut self, delegation: DelegationId, mut event: Event) {
+        event.by = self.store.administrator.as_deref().map(str::to_owned);
+        let sql = "INSERT INTO events (id, at, record) SELECT $1, $2, $3 FROM delegations
+                   WHERE id = $4 AND withdrawn IS NULL";
+        self.execute(
+            sql,
+            args![
+                Arg::text(event.id),
+                event.at,
+                Arg::json(&event),
+                Arg::text(delegation)
+            ],
         );
     }
 

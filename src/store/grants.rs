@@ -113,19 +113,6 @@ pub async fn roots(
     rows.iter().map(|row| row.parsed(0)).collect()
 }
 
-/// Oldest first.
-pub async fn versions(db: &mut impl Read, grant: GrantId) -> Result<Vec<Version>> {
-    let sql = concat!(
-        "SELECT 0, ",
-        version_columns!(),
-        " WHERE grant_id = $1 ORDER BY number"
-    );
-    let rows = db.fetch(sql, vec![Arg::text(grant)]).await?;
-    rows.iter()
-        .map(|row| parse_version(row, db.policy()))
-        .collect()
-}
-
 pub(super) fn parse_version(row: &Row, policy: &Policy) -> Result<Version> {
     Ok(Version {
         number: row.int(2)?.try_into().map_err(corrupt)?,

@@ -40,7 +40,7 @@ pub enum Ahead {
     /// The snapshot now shows it all. This is the last of it, if there was any.
     Applied(Option<Arc<Staged>>),
     /// What this transaction wrote can be learnt only by reading again, once it has committed.
-    Opaque(Arc<Staged>),
+    ReadAgainAfter(Arc<Staged>),
 }
 
 impl Queues {
@@ -84,18 +84,18 @@ impl Journal {
         let mut last = None;
         for staged in self.staged.iter().filter(|staged| !staged.has_failed()) {
             let Some(state) = snapshot.state else { break };
-            let claim = staged
-                .claims
+            let swap = staged
+                .swaps
                 .iter()
-                .find(|claim| claim.next.scope == state.scope);
-            let Some(claim) = claim.filter(|claim| claim.expected == Some(state.revision)) else {
+                .find(|swap| swap.next.scope == state.scope);
+            let Some(swap) = swap.filter(|swap| swap.expected == Some(state.revision)) else {
                 continue;
             };
-            if !staged.is_described {
-                return Ahead::Opaque(staged.clone());
+            if !staged.changes_are_complete {
+                return Ahead::ReadAgainAfter(staged.clone());
             }
             snapshot.apply(lookup, &staged.changes);
-            snapshot.state = Some(claim.next);
+            snapshot.state = Some(swap.next);
             last = Some(staged);
         }
         Ahead::Applied(last.cloned())

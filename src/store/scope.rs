@@ -6,12 +6,14 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use super::db::Arg;
 use crate::grant::{GrantId, PersonId};
 use crate::jose;
 
 /// Named scopes share this many rows, so that anyone's request can have one and none is left behind.
-const LANES: u16 = 4096;
+const NAMED_SCOPES: u16 = 4096;
 
 /// Whose data a transaction reads in order to write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +27,7 @@ pub enum Scope {
     /// Self-registered agents. They are apart from the policy, since anyone can add one.
     Strangers,
     /// See [`Scope::named`].
-    Lane(u16),
+    Named(u16),
 }
 
 impl Scope {
@@ -33,7 +35,7 @@ impl Scope {
     /// which only makes their transactions take turns.
     pub fn named(name: &str) -> Self {
         let [a, b, ..] = jose::sha256(name.as_bytes());
-        Self::Lane(u16::from_be_bytes([a, b]) % LANES)
+        Self::Named(u16::from_be_bytes([a, b]) % NAMED_SCOPES)
     }
 }
 
@@ -44,7 +46,7 @@ impl fmt::Display for Scope {
             Self::Person(id) => id.fmt(f),
             Self::Policy => f.write_str("policy"),
             Self::Strangers => f.write_str("strangers"),
-            Self::Lane(lane) => write!(f, "lane {lane}"),
+            Self::Named(number) => write!(f, "named {number}"),
         }
     }
 }
@@ -60,12 +62,14 @@ impl Revision {
     }
 
     /// A revision that asks other nodes to hold back, for a transaction that keeps losing to them.
-    pub(super) fn reservation() -> Self {
-        Self(-Self::generate().0)
+    /// It is negative, and its upper bits say when it was made.
+    pub(super) fn reservation(now: Timestamp) -> Self {
+        Self(-(now.as_second() << 24 | rand::random_range(1..1 << 24)))
     }
 
-    pub(super) fn is_reservation(self) -> bool {
-        self.0 < 0
+    /// Whether it is a reservation that was made since `cutoff`. An older one was abandoned.
+    pub(super) fn is_reservation_since(self, cutoff: Timestamp) -> bool {
+        self.0 < 0 && self.0.saturating_neg() >> 24 >= cutoff.as_second()
     }
 
     pub(super) fn stored(column: Option<i64>) -> Self {
@@ -90,19 +94,19 @@ impl From<Option<Revision>> for Arg {
 pub struct ScopeState {
     pub scope: Scope,
     pub revision: Revision,
-    /// For a grant: at least as many as it has used of its limit on delegations, if that is known.
+    /// For a grant: an upper bound on the delegations that count towards its limit, if one is known.
     pub delegations: Option<i64>,
 }
 
 /// A transaction's compare-and-swap on one scope.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Claim {
+pub(super) struct Swap {
     /// `None` for a write that is right whatever came before it, such as a withdrawal.
     pub expected: Option<Revision>,
     pub next: ScopeState,
 }
 
-impl Claim {
+impl Swap {
     pub fn unconditional(scope: Scope, revision: Revision) -> Self {
         Self {
             expected: None,

@@ -71,8 +71,9 @@ impl Tx {
         );
     }
 
-    /// Lengthens a stay, and never shortens one.
+    /// Lengthens a stay, and never shortens one. The stranger cannot be forgotten meanwhile.
     pub fn keep_stranger(&mut self, id: &str, stay: Stay) {
+        self.include_strangers();
         let sql = "UPDATE strangers SET needed_until = $2 WHERE id = $1 AND needed_until < $2";
         self.execute(sql, args![id, stay.needed_until]);
         let sql = "UPDATE strangers SET forget_at = $2 WHERE id = $1 AND forget_at < $2";

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::commit::{Commit, CommitResult, Staged, Writes};
 use super::queue::{Ahead, Queue};
-use super::scope::{Claim, Revision, Scope};
+use super::scope::{Revision, Scope, Swap};
 use super::snapshot::{Changes, Lookup, Snapshot};
 use super::{ReplayId, Result, Store, StoreError, Tx};
+use crate::clock::Seconds;
 use crate::grant::Policy;
 
 /// How long another node's reservation is respected. That node may have been paused.
@@ -109,8 +110,9 @@ impl Transaction<'_> {
 
     /// Runs `work` as if no other transaction of its scopes ran at the same time, on any node.
     ///
-    /// `Ok` is returned only once its writes, and all that it read, are durable. After an `Err`
-    /// nothing is written, and what it read was committed and consistent.
+    /// `Ok` is returned only once its writes, and all that it read, are durable. After an `Err` from
+    /// `work` nothing is written, and what it read was committed and consistent. After a
+    /// [`StoreError`] the commit may or may not have happened.
     pub async fn run<T, E: From<StoreError>>(
         mut self,
         work: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
@@ -134,7 +136,7 @@ impl Transaction<'_> {
                         after = last;
                         break;
                     }
-                    Ahead::Opaque(staged) => {
+                    Ahead::ReadAgainAfter(staged) => {
                         // At first we give up our turn, so that all who wait can read together.
                         // After that we keep it, so that we cannot be passed for ever.
                         let kept = journal
@@ -168,7 +170,7 @@ impl Transaction<'_> {
             if result.is_err() {
                 tx.discard_writes();
             }
-            if tx.changes_its_scopes() && revision.is_reservation() && !is_ours {
+            if tx.changes_its_scopes() && !is_ours && self.is_reserved(revision) {
                 let (seen, since) = *yielding.get_or_insert((revision, Instant::now()));
                 if seen != revision || since.elapsed() < RESERVATION_TIMEOUT {
                     yielding = yielding.filter(|_| seen == revision);
@@ -180,16 +182,16 @@ impl Transaction<'_> {
             }
 
             // Our own reservation is lifted by a commit, whatever the transaction decided.
-            let claims = tx.changes_its_scopes() || is_ours;
+            let swaps = tx.changes_its_scopes() || is_ours;
             let (scopes, is_first) = (tx.scopes(), !tx.builds_on_pending());
-            let outcome = if claims {
+            let outcome = if swaps {
                 let commit = self.with_proof(tx.into_commit(true));
                 if let Some((journal, queue)) = journal.as_mut().zip(queue.as_ref()) {
                     journal.push(commit.staged.clone(), Arc::strong_count(queue));
                 }
                 let staged = self.store.submit(commit);
                 drop(journal);
-                self.note(staged.result().await?)
+                self.after_commit(staged.result().await?)
             } else {
                 // No compare-and-swap will vouch for what it read, so that is checked here. Several
                 // reads agree only if nothing changed between them, so we keep our turn for that.
@@ -202,13 +204,13 @@ impl Transaction<'_> {
                     CommitResult::Committed
                 } else {
                     let staged = self.store.submit(self.with_proof(tx.into_commit(false)));
-                    self.note(staged.result().await?)
+                    self.after_commit(staged.result().await?)
                 }
             };
             match outcome {
                 CommitResult::Committed => {
                     queue
-                        .filter(|_| claims)
+                        .filter(|_| swaps)
                         .inspect(|queue| queue.forget_losses());
                     return result;
                 }
@@ -222,6 +224,11 @@ impl Transaction<'_> {
             }
             Box::pin(self.read_again()).await?;
         }
+    }
+
+    fn is_reserved(&self, revision: Revision) -> bool {
+        let now = self.store.node.shared.clock.now();
+        revision.is_reservation_since(now.plus(-RESERVATION_TIMEOUT.as_secs().cast_signed()))
     }
 
     /// The queue of the scope that the last read found.
@@ -245,7 +252,7 @@ impl Transaction<'_> {
     }
 
     /// Any commit spends its proof, so a later run must not present it again.
-    fn note(&mut self, result: CommitResult) -> CommitResult {
+    fn after_commit(&mut self, result: CommitResult) -> CommitResult {
         self.proof = None;
         self.is_replay |= result == CommitResult::Replayed;
         result
@@ -262,11 +269,11 @@ impl Transaction<'_> {
         let mut journal = queue.journal.lock().await;
         if queue.keeps_losing() {
             queue.forget_losses();
-            let revision = Revision::reservation();
-            let claims = scopes
+            let revision = Revision::reservation(self.store.node.shared.clock.now());
+            let swaps = scopes
                 .into_iter()
-                .map(|scope| Claim::unconditional(scope, revision));
-            let staged = Staged::new(claims.collect(), Changes::default(), false);
+                .map(|scope| Swap::unconditional(scope, revision));
+            let staged = Staged::new(swaps.collect(), Changes::default(), false);
             let commit = Commit {
                 staged,
                 after: None,

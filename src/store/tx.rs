@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::commit::{Commit, CommitResult, Merge, Staged, Table, Writes};
 use super::db::{Arg, Row};
-use super::scope::{Claim, Revision, Scope, ScopeState};
+use super::scope::{Revision, Scope, ScopeState, Swap};
 use super::snapshot::{Changes, Lookup, Snapshot};
 use super::{Read, Result, Store, StoreError};
 use crate::grant::{Chain, Policy, Token, TokenKey};
@@ -115,6 +115,21 @@ impl Tx {
         }
     }
 
+    /// Makes the commit depend on the self-registered agents being as the policy has them.
+    pub(super) fn include_strangers(&mut self) {
+        let (scope, revision) = (
+            Scope::Strangers,
+            Revision(self.snapshot.policy.revision().strangers),
+        );
+        if self.state(scope).is_none() {
+            self.read.push(ScopeState {
+                scope,
+                revision,
+                delegations: None,
+            });
+        }
+    }
+
     /// `scope` as the transaction found it, if it has read it.
     pub(super) fn state(&self, scope: Scope) -> Option<ScopeState> {
         self.read.iter().find(|state| state.scope == scope).copied()
@@ -165,13 +180,13 @@ impl Tx {
         Ok(true)
     }
 
-    /// With `claims`, the commit depends on the scopes that were read, and replaces their revisions.
-    pub(super) fn into_commit(mut self, claims: bool) -> Commit {
+    /// With `swaps`, the commit depends on the scopes that were read, and replaces their revisions.
+    pub(super) fn into_commit(mut self, swaps: bool) -> Commit {
         self.touched.sort_unstable();
         self.touched.dedup();
         self.touched
             .retain(|scope| !self.read.iter().any(|state| state.scope == *scope));
-        let read = self.read.iter().filter(|_| claims).map(|state| Claim {
+        let read = self.read.iter().filter(|_| swaps).map(|state| Swap {
             expected: Some(state.revision),
             next: ScopeState {
                 revision: Revision::generate(),
@@ -181,23 +196,23 @@ impl Tx {
         let touched = self
             .touched
             .iter()
-            .map(|scope| Claim::unconditional(*scope, Revision::generate()));
-        let mut claims: Vec<_> = read.chain(touched).collect();
+            .map(|scope| Swap::unconditional(*scope, Revision::generate()));
+        let mut swaps: Vec<_> = read.chain(touched).collect();
         for (scope, count) in self.delegation_counts {
-            if let Some(claim) = claims.iter_mut().find(|claim| claim.next.scope == scope) {
-                claim.next.delegations = Some(count);
+            if let Some(swap) = swaps.iter_mut().find(|swap| swap.next.scope == scope) {
+                swap.next.delegations = Some(count);
             }
         }
-        let is_described = self.writes.statements.is_empty()
+        let changes_are_complete = self.writes.statements.is_empty()
             && matches!(
-                claims[..],
-                [Claim {
+                swaps[..],
+                [Swap {
                     expected: Some(_),
                     ..
                 }]
             );
         Commit {
-            staged: Staged::new(claims, self.changes, is_described),
+            staged: Staged::new(swaps, self.changes, changes_are_complete),
             after: self.after,
             policy: Some(Revision(self.snapshot.policy.revision().operator)),
             proof: None,

@@ -8,10 +8,10 @@ use foldhash::{HashMap, HashSet};
 use super::{Commit, CommitResult, Merge, Table, Writes};
 use crate::store::cache::Cache;
 use crate::store::db::Arg;
-use crate::store::scope::{Claim, Revision, Scope};
+use crate::store::scope::{Revision, Scope, Swap};
 use crate::store::{ReplayId, StoreError};
 
-/// No two parts claim one scope, and no two transactions have one proof.
+/// No two transactions have one proof, and two parts share a scope only if neither can lose.
 #[derive(Default)]
 pub struct Batch {
     pub parts: Vec<Part>,
@@ -21,7 +21,7 @@ pub struct Batch {
 pub struct Part {
     commits: Vec<Commit>,
     /// From the revisions that the first read to those that the last leaves.
-    pub claims: Vec<Claim>,
+    pub swaps: Vec<Swap>,
     pub policy: Option<Revision>,
     /// It has read the writes of a transaction that failed, and can only spend its proof.
     pub is_doomed: bool,
@@ -45,13 +45,19 @@ impl Batch {
         // run is therefore first in the next batch.
         let mut closed = HashSet::<Scope>::default();
         let (mut proofs, mut left) = (HashSet::default(), Vec::new());
-        for mut commit in waiting.drain(..most.min(waiting.len())) {
-            let scopes = || commit.staged.claims.iter().map(|claim| claim.next.scope);
+        let mut taken = 0;
+        while taken < most
+            && let Some(mut commit) = waiting.pop_front()
+        {
+            let scopes = || commit.staged.swaps.iter().map(|swap| swap.next.scope);
             let is_doomed = commit
                 .after
                 .as_ref()
                 .is_some_and(|after| after.has_failed());
-            let rival = scopes().find_map(|scope| part_of.get(&scope).copied());
+            let rivals = || scopes().filter_map(|scope| part_of.get(&scope).copied());
+            let cannot_lose =
+                commit.cannot_lose() && rivals().all(|rival| parts[rival].commits[0].cannot_lose());
+            let rival = rivals().next().filter(|_| !cannot_lose);
             let must_wait = scopes().any(|scope| closed.contains(&scope))
                 || match rival {
                     Some(rival) => !parts[rival].is_continued_by(&commit),
@@ -63,7 +69,10 @@ impl Batch {
             if must_wait && !is_doomed {
                 closed.extend(scopes());
                 left.push(commit);
-            } else if commit
+                continue;
+            }
+            taken += 1;
+            if commit
                 .proof
                 .is_some_and(|proof| !proofs.insert(proof.digest))
             {
@@ -72,19 +81,19 @@ impl Batch {
                 commit.writes = Writes::default();
                 parts.push(Part {
                     commits: vec![commit],
-                    claims: Vec::new(),
+                    swaps: Vec::new(),
                     policy: None,
                     is_doomed,
                 });
             } else if let Some(rival) = rival {
-                parts[rival].claims[0].next = commit.staged.claims[0].next;
+                parts[rival].swaps[0].next = commit.staged.swaps[0].next;
                 parts[rival].commits.push(commit);
             } else {
                 part_of.extend(scopes().map(|scope| (scope, parts.len())));
-                let (claims, policy) = (commit.staged.claims.clone(), commit.policy);
+                let (swaps, policy) = (commit.staged.swaps.clone(), commit.policy);
                 parts.push(Part {
                     commits: vec![commit],
-                    claims,
+                    swaps,
                     policy,
                     is_doomed,
                 });
@@ -103,13 +112,15 @@ impl Batch {
     }
 
     pub fn changes_a_scope(&self) -> bool {
-        self.parts.iter().any(|part| !part.claims.is_empty())
+        self.parts.iter().any(|part| !part.swaps.is_empty())
     }
 
-    /// Every claim, with the number of its part.
-    pub fn claims(&self) -> impl Iterator<Item = (usize, &Claim)> {
-        let parts = self.parts.iter().enumerate();
-        parts.flat_map(|(number, part)| part.claims.iter().map(move |claim| (number, claim)))
+    /// One swap for each scope, with the number of its part.
+    pub fn swaps(&self) -> impl Iterator<Item = (usize, &Swap)> {
+        let (parts, mut seen) = (self.parts.iter().enumerate(), HashSet::default());
+        let all =
+            parts.flat_map(|(number, part)| part.swaps.iter().map(move |swap| (number, swap)));
+        all.filter(move |(_, swap)| seen.insert(swap.next.scope))
     }
 
     /// Every proof, with the number of its part.
@@ -177,8 +188,8 @@ impl Batch {
                 } else if verdict.lost.contains(&number) || self.parts[number].is_doomed {
                     CommitResult::Conflict
                 } else {
-                    if commit.staged.is_described {
-                        cache.advance(&commit.staged.claims[0], &commit.staged.changes);
+                    if commit.staged.changes_are_complete {
+                        cache.advance(&commit.staged.swaps[0], &commit.staged.changes);
                     }
                     CommitResult::Committed
                 },
@@ -203,6 +214,6 @@ impl Part {
         let follows = last
             .zip(next.after.as_ref())
             .is_some_and(|(last, after)| Arc::ptr_eq(last, after));
-        follows && next.staged.is_described && next.policy == self.policy
+        follows && next.staged.changes_are_complete && next.policy == self.policy
     }
 }

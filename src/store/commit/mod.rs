@@ -19,7 +19,7 @@ use tokio::sync::{SetOnce, mpsc};
 use self::batch::{Batch, Verdict};
 use super::checkpoint::Checkpoints;
 use super::db::{Arg, Conn};
-use super::scope::{Claim, Revision};
+use super::scope::{Revision, Swap};
 use super::snapshot::Changes;
 use super::{ReplayId, Result, Shared, StoreError, gather};
 
@@ -41,9 +41,9 @@ pub struct Table {
 pub enum Merge {
     /// It cannot happen: each row is new, and nothing reads the table in order to write.
     Append,
-    /// The later replaces the earlier. Writing such a row claims the transaction's scopes.
+    /// The later replaces the earlier. Writing such a row gives the transaction's scopes new revisions.
     Replace,
-    /// The column `times` is summed, so their order does not matter and no scope is claimed.
+    /// The column `times` is summed, so their order does not matter and no revision changes.
     Count,
 }
 
@@ -58,10 +58,11 @@ pub struct Writes {
 /// A transaction that has been sent to be committed. Later ones in its scope build on it.
 #[derive(Default)]
 pub struct Staged {
-    pub claims: Vec<Claim>,
+    pub swaps: Vec<Swap>,
     pub changes: Changes,
-    /// `changes` tells all that it does, to the one scope that it claims.
-    pub is_described: bool,
+    /// It changes one scope, and `changes` has all that a lookup would find different. Otherwise the
+    /// only way to learn its effect is to read again.
+    pub changes_are_complete: bool,
     result: SetOnce<Result<CommitResult>>,
 }
 
@@ -76,11 +77,11 @@ pub enum CommitResult {
 }
 
 impl Staged {
-    pub fn new(claims: Vec<Claim>, changes: Changes, is_described: bool) -> Arc<Self> {
+    pub fn new(swaps: Vec<Swap>, changes: Changes, changes_are_complete: bool) -> Arc<Self> {
         Arc::new(Self {
-            claims,
+            swaps,
             changes,
-            is_described,
+            changes_are_complete,
             result: SetOnce::new(),
         })
     }
@@ -112,7 +113,7 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// One that writes nothing.
+    /// A commit that writes no rows, and only spends `proof` if there is one.
     pub fn of_proof(proof: Option<ReplayId>) -> Self {
         Self {
             staged: Arc::default(),
@@ -121,6 +122,13 @@ impl Commit {
             proof,
             writes: Writes::default(),
         }
+    }
+
+    /// Whether it depends on nothing, as a withdrawal does.
+    fn cannot_lose(&self) -> bool {
+        self.policy.is_none()
+            && self.proof.is_none()
+            && self.staged.swaps.iter().all(|swap| swap.expected.is_none())
     }
 
     fn finish(&self, result: Result<CommitResult>) {
@@ -160,12 +168,18 @@ impl Writer {
                     Ok(None) => return,
                     Err(_) => {
                         self.keep_alive().await;
+                        self.checkpoint().await;
                         continue;
                     }
                 }
             }
             gather(&mut queue, &mut arrived, LARGEST_BATCH).await;
-            waiting.extend(arrived.drain(..));
+            // All of them, so that those which must wait for their scope keep nobody behind them.
+            waiting.extend(
+                arrived
+                    .drain(..)
+                    .chain(std::iter::from_fn(|| queue.try_recv().ok())),
+            );
             let batch = Batch::take(&mut waiting, LARGEST_BATCH);
             if let Err(error) = self.commit(batch).await {
                 // Those who arrived meanwhile would wait as long again for the same failure.
@@ -198,13 +212,17 @@ impl Writer {
                 }
             }
         }
+        self.checkpoint().await;
+        Ok(())
+    }
+
+    async fn checkpoint(&mut self) {
         if let Some((conn, _)) = &mut self.conn
-            && let Err(error) = self.checkpoints.tend(conn).await
+            && let Err(error) = self.checkpoints.advance(conn).await
         {
             tracing::warn!(%error, "cannot copy the log into the database");
             self.conn = None;
         }
-        Ok(())
     }
 
     /// Keeps the connection only if all went well.

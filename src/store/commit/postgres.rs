@@ -34,11 +34,13 @@ pub async fn commit(conn: &mut Conn, batch: &Batch, guard: &Guard) -> Result<Ver
 
 fn statement(batch: &Batch, guard: &Guard) -> (String, Vec<Arg>) {
     let (is_command, changes) = (guard.role == Role::Command, batch.changes_a_scope());
+    let floor = guard.floor();
     let mut args = args![
         guard.lane,
-        guard.floor().own_commits,
+        floor.own_commits,
         i64::from(is_command),
-        i64::from(changes)
+        i64::from(changes),
+        floor.commits
     ];
     let mut given =
         |rows: Vec<Vec<Arg>>| (!rows.is_empty()).then(|| relation(rows, &mut args, false));
@@ -49,7 +51,8 @@ fn statement(batch: &Batch, guard: &Guard) -> (String, Vec<Arg>) {
     // The same conditions as in `Guard::judge`. Unless they hold, nothing at all is written.
     add(format_args!(
         "WITH trusted AS (SELECT 1 FROM state WHERE id = 1 AND format <= {FORMAT} AND (halted_at IS NULL OR $3 = 1)
-             AND coalesce((SELECT commits FROM commit_counters WHERE lane = $1), 0) >= $2)"
+             AND coalesce((SELECT commits FROM commit_counters WHERE lane = $1), 0) >= $2
+             AND (SELECT sum(commits) FROM commit_counters WHERE lane >= 0) >= $5)"
     ));
 
     // A part is refused if the policy has changed, or one of its proofs has been used.
@@ -81,25 +84,25 @@ fn statement(batch: &Batch, guard: &Guard) -> (String, Vec<Arg>) {
 
     // It is also lost if one of its compare-and-swaps fails. Its other scopes then get a new
     // revision with no change to their rows, which only makes caches load them again.
-    let claims = batch.claims().map(|(number, claim)| {
+    let swaps = batch.swaps().map(|(number, swap)| {
         args![
             part(number),
-            Arg::text(claim.next.scope),
-            claim.next.revision,
-            claim.expected,
-            claim.next.delegations
+            Arg::text(swap.next.scope),
+            swap.next.revision,
+            swap.expected,
+            swap.next.delegations
         ]
     });
-    match given(claims.collect()) {
+    match given(swaps.collect()) {
         None => add(format_args!(", lost AS (TABLE refused)")),
-        Some(claims) => add(format_args!(
-            ", claims (part, id, revision, previous, delegations) AS NOT MATERIALIZED ({claims}),
-             claimed AS (INSERT INTO scopes SELECT id, revision, previous, delegations FROM claims
+        Some(swaps) => add(format_args!(
+            ", swaps (part, id, revision, previous, delegations) AS NOT MATERIALIZED ({swaps}),
+             swapped AS (INSERT INTO scopes SELECT id, revision, previous, delegations FROM swaps
                  WHERE part NOT IN (TABLE refused) ORDER BY id
                  ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, previous = excluded.previous,
                      delegations = coalesce(excluded.delegations, scopes.delegations)
                  WHERE excluded.previous IS NULL OR excluded.previous = scopes.revision RETURNING id),
-             lost AS (TABLE refused UNION ALL SELECT part FROM claims WHERE id NOT IN (TABLE claimed))"
+             lost AS (TABLE refused UNION ALL SELECT part FROM swaps WHERE id NOT IN (TABLE swapped))"
         )),
     }
 

@@ -62,18 +62,18 @@ pub async fn commit(conn: &mut Conn, batch: &Batch, shared: &Shared) -> Result<V
         .into_iter()
         .map(|(table, rows)| (table, unnumbered(rows)))
         .collect();
-    let claims = batch
-        .claims()
+    let swaps = batch
+        .swaps()
         .filter(|(number, _)| has_won(*number))
-        .map(|(_, claim)| {
+        .map(|(_, swap)| {
             args![
-                Arg::text(claim.next.scope),
-                claim.next.revision,
-                claim.expected,
-                claim.next.delegations
+                Arg::text(swap.next.scope),
+                swap.next.revision,
+                swap.expected,
+                swap.next.delegations
             ]
         });
-    tables.push((&SCOPES, claims.collect()));
+    tables.push((&SCOPES, swaps.collect()));
     if let Some((until, _)) = spent.last_key_value() {
         tables.push((
             &PROOF_LOG,
@@ -105,10 +105,10 @@ async fn begin(conn: &mut Conn, batch: &Batch, shared: &Shared) -> Result<(Verdi
              DO UPDATE SET commits = commits + 1, changes = changes + $2 RETURNING {COUNTED}, commits;",
         Progress::SELECT
     );
-    let expected = batch.claims().filter_map(|(number, claim)| {
+    let expected = batch.swaps().filter_map(|(number, swap)| {
         Some(args![
-            Arg::text(claim.next.scope),
-            claim.expected?,
+            Arg::text(swap.next.scope),
+            swap.expected?,
             number as i64
         ])
     });

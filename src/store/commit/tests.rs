@@ -31,12 +31,12 @@ fn state(scope: Scope, revision: i64) -> ScopeState {
 
 /// A transaction that takes `scope` from one revision to the next, and writes that number to its ledger.
 fn step(scope: Scope, from: i64, after: Option<&Commit>) -> Commit {
-    let claim = Claim {
+    let swap = Swap {
         expected: Some(Revision(from)),
         next: state(scope, from + 1),
     };
     let mut commit = Commit::of_proof(None);
-    commit.staged = Staged::new(vec![claim], Changes::default(), true);
+    commit.staged = Staged::new(vec![swap], Changes::default(), true);
     commit.after = after.map(|after| after.staged.clone());
     commit
         .writes
@@ -48,7 +48,7 @@ fn step(scope: Scope, from: i64, after: Option<&Commit>) -> Commit {
 fn withdrawal(scope: Scope) -> Commit {
     let mut commit = Commit::of_proof(None);
     commit.staged = Staged::new(
-        vec![Claim::unconditional(scope, Revision(99))],
+        vec![Swap::unconditional(scope, Revision(99))],
         Changes::default(),
         false,
     );
@@ -89,12 +89,12 @@ fn a_run_in_one_scope_is_one_part_that_writes_its_last_row() {
     let second = step(busy, 2, Some(&first));
     let (mut waiting, staged) = queue([first, step(other, 7, None), second]);
     let batch = Batch::take(&mut waiting, 10);
-    let claims: Vec<_> = batch
-        .claims()
-        .map(|(part, claim)| (part, claim.expected, claim.next.revision))
+    let swaps: Vec<_> = batch
+        .swaps()
+        .map(|(part, swap)| (part, swap.expected, swap.next.revision))
         .collect();
     assert_eq!(
-        claims,
+        swaps,
         [
             (0, Some(Revision(1)), Revision(3)),
             (1, Some(Revision(7)), Revision(8))
@@ -125,6 +125,19 @@ fn a_withdrawal_behind_a_busy_run_is_first_in_the_next_batch() {
     );
     finish(Batch::take(&mut waiting, 10), &[], &[]);
     assert_eq!(results(&staged)[1..3], [Some(Committed), None]);
+}
+
+#[test]
+fn a_crowd_in_one_scope_keeps_no_other_withdrawal_waiting() {
+    let busy = grant();
+    let mut waiting: VecDeque<_> = (0..50).map(|_| step(busy, 1, None)).collect();
+    waiting.push_back(withdrawal(grant()));
+    assert_eq!(Batch::take(&mut waiting, 10).parts.len(), 2);
+
+    let mut waiting: VecDeque<_> = (0..50).map(|_| withdrawal(busy)).collect();
+    let batch = Batch::take(&mut waiting, 100);
+    assert_eq!((batch.parts.len(), batch.swaps().count()), (50, 1));
+    assert!(batch.split().all(|alone| alone.swaps().count() == 1));
 }
 
 /// The database may hold the loser's revision without its rows, so a compare-and-swap cannot tell.
@@ -171,7 +184,7 @@ fn caught_up(journal: &Journal, scope: Scope, revision: i64) -> Option<i64> {
     snapshot.state = Some(state(scope, revision));
     match journal.catch_up(&mut snapshot, &Lookup::Scope(scope)) {
         Ahead::Applied(_) => Some(snapshot.state.unwrap().revision.0),
-        Ahead::Opaque(_) => None,
+        Ahead::ReadAgainAfter(_) => None,
     }
 }
 
@@ -189,11 +202,11 @@ fn a_snapshot_catches_up_with_what_is_staged_and_never_with_what_was_lost() {
     commits[1].finish(Ok(Conflict));
     assert_eq!(caught_up(&journal, scope, 1), Some(2));
 
-    let claim = Claim {
+    let swap = Swap {
         expected: Some(Revision(2)),
         next: state(scope, 20),
     };
-    journal.push(Staged::new(vec![claim], Changes::default(), false), 1);
+    journal.push(Staged::new(vec![swap], Changes::default(), false), 1);
     assert_eq!(caught_up(&journal, scope, 1), None);
 }
 
