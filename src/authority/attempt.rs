@@ -235,7 +235,10 @@ pub(super) fn count(
         }
         tx.put_ledger(link);
     }
-    tx.put_attempt(attempt);
+    match before {
+        None => tx.insert_attempt(attempt),
+        Some(_) => tx.put_attempt(attempt),
+    }
     chain
 }
 

@@ -35,7 +35,7 @@ pub(super) async fn add_child(
     };
     tx.set_delegation_count(grant.id, used + 1);
     let child = Arc::new(child);
-    tx.put_delegation(child.clone());
+    tx.insert_delegation(child.clone());
     Ok(parent.chain().extended(child))
 }
 

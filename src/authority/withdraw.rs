@@ -2,6 +2,8 @@
 //!
 //! A withdrawal marks only the top of its branch, and is right whatever else happens there. So it
 //! takes the same time for any tree, waits for no agent's turn, and never loses a race.
+//! Its commit replaces the grant's revision, which every node confirms before it answers from its
+//! cache (`store/reader.rs`).
 
 use std::sync::Arc;
 
@@ -109,7 +111,8 @@ pub(super) fn mark(tx: &mut Tx, chain: &Chain, cause: Cause, now: Timestamp) {
             completed,
             ..Withdrawn { at: now, cause }.into()
         };
+        let event = Event::about(EventKind::Withdrawn, chain, now).detail(cause);
+        tx.record_unless_withdrawn(chain.leaf().id(), event);
         tx.withdraw(&[chain.leaf().into()], mark);
-        tx.record(Event::about(EventKind::Withdrawn, chain, now).detail(cause));
     }
 }

@@ -20,6 +20,8 @@ static ATTEMPTS: Table = Table {
     merge: Merge::Replace,
 };
 
+static NEW_ATTEMPTS: Table = ATTEMPTS.for_new_rows();
+
 static REFUSALS: Table = Table {
     name: "refusals",
     columns: "id, path, times, first_at, record",
@@ -117,8 +119,17 @@ pub async fn history(
 }
 
 impl Tx {
-    /// Inserts or replaces an attempt of a grant that the transaction has read.
+    /// Adds an attempt to a grant that the transaction has read.
+    pub fn insert_attempt(&mut self, attempt: Attempt) {
+        self.write_attempt(&NEW_ATTEMPTS, attempt);
+    }
+
+    /// The same, in place of any with its id.
     pub fn put_attempt(&mut self, attempt: Attempt) {
+        self.write_attempt(&ATTEMPTS, attempt);
+    }
+
+    fn write_attempt(&mut self, table: &'static Table, attempt: Attempt) {
         let record = &attempt.record;
         let (state, unknown_from) = match record.state {
             AttemptState::Recorded => ("recorded", None),
@@ -136,7 +147,7 @@ impl Tx {
             state,
             Arg::json(&attempt),
         ];
-        self.put(&ATTEMPTS, row);
+        self.put(table, row);
         self.changes.attempts.push(Arc::new(attempt));
     }
 

@@ -1,6 +1,6 @@
 //! A bounded copy of grants, delegations, tokens and claims, each tied to a revision of its grant.
 //!
-//! Nothing is ever removed to keep the cache true. The reader uses a copy only once the database has
+//! No write removes anything to keep the cache true. The reader uses a copy only once the database has
 //! confirmed its revision, so a copy that is out of date costs a reload and never a wrong answer.
 
 use std::sync::Arc;
@@ -50,6 +50,11 @@ impl Cache {
             links: unsync::Cache::with_weighter(bytes / 5, Bytes),
             claims: unsync::Cache::with_weighter(bytes / 2, Bytes),
         }
+    }
+
+    /// Every other copy counts only beside its grant, or under the policy that it was made with.
+    pub fn clear(&mut self) {
+        self.grants.clear();
     }
 
     pub fn grant(&self, id: GrantId) -> Option<&CachedGrant> {

@@ -26,6 +26,8 @@ static DELEGATIONS: Table = Table {
     merge: Merge::Replace,
 };
 
+static NEW_DELEGATIONS: Table = DELEGATIONS.for_new_rows();
+
 static LEDGERS: Table = Table {
     name: "ledgers",
     columns: "delegation_id, record",
@@ -336,8 +338,16 @@ impl Tx {
         Ok(size)
     }
 
+    pub fn insert_delegation(&mut self, node: Arc<Delegation>) {
+        self.write_delegation(&NEW_DELEGATIONS, node);
+    }
+
     /// Inserts a delegation, or replaces its record. It never undoes a withdrawal.
     pub fn put_delegation(&mut self, node: Arc<Delegation>) {
+        self.write_delegation(&DELEGATIONS, node);
+    }
+
+    fn write_delegation(&mut self, table: &'static Table, node: Arc<Delegation>) {
         let Delegation {
             grant,
             path,
@@ -373,7 +383,7 @@ impl Tx {
             node.forget_at(),
             Arg::json(&record),
         ];
-        self.put(&DELEGATIONS, row);
+        self.put(table, row);
         self.touch(Scope::Grant(*grant));
         self.changes.delegations.push(node);
     }

@@ -133,9 +133,15 @@ impl Reader {
             if asks_policy {
                 let [policy, strangers] =
                     [Scope::Policy, Scope::Strangers].map(|scope| found.scope(scope));
+                let catalog = self.policy.get().catalog().clone();
                 self.policy
                     .refresh(&mut conn, policy?.revision, strangers?.revision)
                     .await?;
+                if !Arc::ptr_eq(&catalog, self.policy.get().catalog()) {
+                    // People's own ceilings are cached as they read under the catalog.
+                    self.shared.cache().clear();
+                    continue;
+                }
             }
             self.changes = Some(found.progress.changes);
             if conn.is_sqlite() {

@@ -154,7 +154,13 @@ impl Batch {
                     .iter_mut()
                     .find(|(known, _)| known.name == table.name)
                 {
-                    Some((_, rows)) => rows.push(row),
+                    Some((known, rows)) => {
+                        // One row that may exist already makes the whole statement allow for that.
+                        if !table.on_conflict.is_empty() {
+                            *known = table;
+                        }
+                        rows.push(row);
+                    }
                     None => tables.push((table, vec![row])),
                 }
             }

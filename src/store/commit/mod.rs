@@ -36,6 +36,16 @@ pub struct Table {
     pub merge: Merge,
 }
 
+impl Table {
+    /// The same table for rows that are known to be new, which PostgreSQL inserts faster.
+    pub const fn for_new_rows(&self) -> Self {
+        Self {
+            on_conflict: "",
+            ..*self
+        }
+    }
+}
+
 /// What becomes of two rows with one key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Merge {
