@@ -21,7 +21,7 @@ use super::checkpoint::Checkpoints;
 use super::db::{Arg, Conn};
 use super::scope::{Revision, Swap};
 use super::snapshot::Changes;
-use super::{ReplayId, Result, Shared, StoreError, gather};
+use super::{ReplayId, Result, Role, Shared, StoreError, gather};
 
 const LARGEST_BATCH: usize = 256;
 /// An idle connection is tried this often, since a commit cannot be repeated on another.
@@ -243,7 +243,10 @@ impl Writer {
             Some((conn, then)) if then == reconnections => conn,
             _ => {
                 let mut conn = self.shared.pool.dedicate().await?;
-                self.checkpoints.start(&mut conn).await?;
+                // A command ends too soon to be copied from, and would only hold up the server.
+                if self.shared.guard.role == Role::Server {
+                    self.checkpoints.start(&mut conn).await?;
+                }
                 conn
             }
         };
