@@ -377,7 +377,7 @@ impl Editor<'_> {
         let nobody = kept.is_empty() && !agents.is_empty();
         let hops = hops.map(|hops| hops.try_into().unwrap_or(u32::MAX));
         self.now.max_depth = hops.filter(|_| !nobody);
-        self.now.agents = Some(kept).filter(|_| !nobody);
+        self.now.agents = (!nobody).then_some(kept);
     }
 
     pub fn any_helpers(&mut self) {

@@ -69,7 +69,7 @@ impl Entry {
             let message = format!("The action {} is not granted.", quoted(&op.action));
             let reason = Reason {
                 allowed: Some(self.actions().into()),
-                actual: Some(op.action.as_str().into()).filter(|_| !op.action.is_empty()),
+                actual: (!op.action.is_empty()).then(|| op.action.as_str().into()),
                 ..Reason::new(ReasonCode::ActionNotGranted, message)
             };
             return Checked {

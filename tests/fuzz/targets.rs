@@ -128,7 +128,7 @@ fn proofs(input: &str) {
         let request = dpop::Request {
             method: "POST",
             url: "https://as.example/a%2Fb/token",
-            access_token: Some("token").filter(|_| input.contains("\"ath\"")),
+            access_token: input.contains("\"ath\"").then_some("token"),
         };
         jose::peek::<Value>(jwt);
         dpop::verify(jwt, &request, now()).is_ok()
