@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::authority::{Authority, keys, registry};
+use crate::authority::{Authority, file, keys};
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::grant::Policy;
 use crate::identity::Identity;
 use crate::secret::Vault;
 use crate::store::files::InUse;
@@ -33,7 +34,7 @@ impl App {
     /// For a server: opens the store and applies the file's agents, services and types.
     pub async fn open(config: Config, clock: Clock) -> anyhow::Result<Arc<Self>> {
         let app = Self::for_server(config, clock).await?;
-        registry::apply_file(&app.authority).await?;
+        file::apply_at_start(&app.authority).await?;
         Ok(app)
     }
 
@@ -86,14 +87,21 @@ impl App {
             anyhow::ensure!(may_be_new, "the database is empty; {NOT_STARTED}");
             Vault::create(&config.key_file).with_context(about_key)?;
         }
-        let vault = Vault::open(&config.key_file).with_context(about_key)?;
+        let vault = match open_vault(&config, &policy, clock.now()) {
+            // Most commands need no secret, and withdrawing must not wait for a lost file.
+            Err(error) if matches!(role, Role::Command) && !policy.keys().is_empty() => {
+                Vault::locked(format!("{error:#}"))
+            }
+            vault => vault?,
+        };
         let (config, vault) = (Arc::new(config), Arc::new(vault));
         let authority = Authority::new(config.clone(), store.clone(), clock.clone(), vault.clone());
         if policy.keys().is_empty() {
             keys::make_first(&authority).await?;
+            // Another node may have been first, with another key file.
+            authority.signing_key(&*store.policy().await?, clock.now())?;
         }
-        // A node with another cluster's key file must stop before it changes anything.
-        authority.signing_key(&*store.policy().await?, clock.now())?;
+
         Ok(Arc::new(Self {
             identity: Identity::new(authority.clone()),
             config,
@@ -123,7 +131,7 @@ impl App {
 /// file. A new database would tell every agent that its grant is gone.
 fn refuse_lost_database(config: &Config) -> anyhow::Result<()> {
     if let Location::Sqlite(path) = &config.database
-        && config.key_file.exists()
+        && (config.key_file.exists() || config.previous_key_file.is_some())
         && !path.exists()
     {
         anyhow::bail!(
@@ -134,4 +142,27 @@ fn refuse_lost_database(config: &Config) -> anyhow::Result<()> {
         );
     }
     Ok(())
+}
+
+/// The key files, if they open the signing key. A node with another cluster's must stop before it
+/// changes anything.
+fn open_vault(config: &Config, policy: &Policy, now: jiff::Timestamp) -> anyhow::Result<Vault> {
+    let open = |key, path: &std::path::Path| {
+        Vault::open(path).with_context(|| format!("cannot use `{key}` {}", path.display()))
+    };
+    let checked = || -> anyhow::Result<Vault> {
+        let mut vault = open("key_file", &config.key_file)?;
+        if let Some(previous) = &config.previous_key_file {
+            vault = vault.with_previous(open("previous_key_file", previous)?);
+        }
+        if let Some(key) = policy.signing_key(now) {
+            keys::unseal(&vault, key)?;
+        }
+        Ok(vault)
+    };
+    let fix = match config.previous_key_file {
+        Some(_) => "`mandated key reseal` makes a new `key_file`",
+        None => "If it is lost for good, see `mandated key reset`",
+    };
+    checked().map_err(|error| anyhow::anyhow!("{error:#}. {fix}"))
 }

@@ -108,7 +108,11 @@ impl From<StoreError> for Error {
 
 impl From<VaultError> for Error {
     fn from(cause: VaultError) -> Self {
-        Self::internal(cause)
+        match cause {
+            // Only a command runs without its key file, and its operator can mend that.
+            VaultError::Locked(why) => Code::Conflict.because(why),
+            cause => Self::internal(cause),
+        }
     }
 }
 

@@ -51,9 +51,26 @@ pub fn create_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// A keyed digest. `purpose` keeps uses of one key apart.
+pub fn mac(key: &[u8], purpose: &'static str, message: impl AsRef<[u8]>) -> String {
+    let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key));
+    for part in [purpose.as_bytes(), b"\0", message.as_ref()] {
+        context.update(part);
+    }
+    jose::encode(context.sign())
+}
+
 /// The keys derived from `key_file`. Every node of a cluster has the same.
 pub struct Vault {
-    mac: hmac::Key,
+    current: Keys,
+    /// From `previous_key_file`. It only opens what has not been sealed anew.
+    previous: Option<Keys>,
+    /// Why `key_file` is of no use, in a command that runs without it.
+    locked: Option<String>,
+}
+
+struct Keys {
+    mac: hmac::Tag,
     seal: aead::RandomizedNonceKey,
 }
 
@@ -69,6 +86,8 @@ pub enum VaultError {
     Malformed,
     #[error("`key_file` is not the one that sealed this database; put back the original")]
     WrongKey,
+    #[error("{0}")]
+    Locked(String),
 }
 
 impl Vault {
@@ -86,45 +105,98 @@ impl Vault {
 
     pub fn open(path: &Path) -> Result<Self, VaultError> {
         let root = jose::decode(std::fs::read_to_string(path)?.trim())
-            .filter(|root| root.len() == 32)
+            .and_then(|root| root.try_into().ok())
             .ok_or(VaultError::Malformed)?;
-        let root = hmac::Key::new(hmac::HMAC_SHA256, &root);
-        let seal = hmac::sign(&root, b"seal");
         Ok(Self {
-            mac: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, b"mac").as_ref()),
-            seal: aead::RandomizedNonceKey::new(&aead::AES_256_GCM, seal.as_ref())
-                .map_err(|_| VaultError::Malformed)?,
+            current: Keys::derive(root),
+            previous: None,
+            locked: None,
         })
     }
 
-    /// A value that only holders of the key file can compute. `purpose` keeps uses apart.
-    pub fn mac(&self, purpose: &'static str, message: impl AsRef<[u8]>) -> String {
-        let mut context = hmac::Context::with_key(&self.mac);
-        for part in [purpose.as_bytes(), b"\0", message.as_ref()] {
-            context.update(part);
+    /// The same, able to open what `previous` sealed too.
+    pub fn with_previous(self, previous: Self) -> Self {
+        Self {
+            previous: Some(previous.current),
+            ..self
         }
-        jose::encode(context.sign())
+    }
+
+    /// A vault that seals and opens nothing, and gives `reason` when asked to. Its MACs match no other's.
+    pub fn locked(reason: String) -> Self {
+        Self {
+            current: Keys::derive(bytes()),
+            previous: None,
+            locked: Some(reason),
+        }
+    }
+
+    pub fn require_unlocked(&self) -> Result<(), VaultError> {
+        self.locked
+            .clone()
+            .map(VaultError::Locked)
+            .map_or(Ok(()), Err)
+    }
+
+    /// A value that only holders of the key file can compute. It changes with the file, so what is
+    /// kept for long needs a key of its own, sealed.
+    pub fn mac(&self, purpose: &'static str, message: impl AsRef<[u8]>) -> String {
+        mac(self.current.mac.as_ref(), purpose, message)
+    }
+
+    /// The key behind [`mac`](Self::mac), and then that of the previous file.
+    pub fn mac_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.all().map(|keys| keys.mac.as_ref())
     }
 
     /// Encrypts `secret`. It opens only with the same `label`, so it cannot be moved to another row.
-    pub fn seal(&self, label: &str, secret: &[u8]) -> Sealed {
+    pub fn seal(&self, label: &str, secret: &[u8]) -> Result<Sealed, VaultError> {
+        self.require_unlocked()?;
         let mut body = secret.to_vec();
-        let nonce = self
-            .seal
+        let nonce = (self.current.seal)
             .seal_in_place_append_tag(aead::Aad::from(label), &mut body)
             .expect("AES-GCM refuses only inputs of many gigabytes");
-        Sealed(jose::encode([&nonce.as_ref()[..], &body].concat()))
+        Ok(Sealed(jose::encode([&nonce.as_ref()[..], &body].concat())))
     }
 
     pub fn unseal(&self, label: &str, sealed: &Sealed) -> Result<Vec<u8>, VaultError> {
-        let open = || {
-            let mut bytes = jose::decode(&sealed.0)?;
-            let (nonce, body) = bytes.split_at_mut_checked(aead::NONCE_LEN)?;
-            let nonce = aead::Nonce::try_assume_unique_for_key(nonce).ok()?;
-            let secret = self.seal.open_in_place(nonce, aead::Aad::from(label), body);
-            Some(secret.ok()?.to_vec())
-        };
-        open().ok_or(VaultError::WrongKey)
+        self.require_unlocked()?;
+        self.all()
+            .find_map(|keys| keys.unseal(label, sealed))
+            .ok_or(VaultError::WrongKey)
+    }
+
+    /// `sealed` under the current file, if it was under the previous one.
+    pub fn reseal(&self, label: &str, sealed: &Sealed) -> Result<Option<Sealed>, VaultError> {
+        let secret = self
+            .previous
+            .as_ref()
+            .and_then(|keys| keys.unseal(label, sealed));
+        secret.map(|secret| self.seal(label, &secret)).transpose()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Keys> {
+        std::iter::once(&self.current).chain(&self.previous)
+    }
+}
+
+impl Keys {
+    fn derive(root: [u8; 32]) -> Self {
+        let root = hmac::Key::new(hmac::HMAC_SHA256, &root);
+        let seal =
+            aead::RandomizedNonceKey::new(&aead::AES_256_GCM, hmac::sign(&root, b"seal").as_ref());
+        Self {
+            mac: hmac::sign(&root, b"mac"),
+            seal: seal.expect("a SHA-256 tag is as long as an AES-256 key"),
+        }
+    }
+
+    fn unseal(&self, label: &str, sealed: &Sealed) -> Option<Vec<u8>> {
+        let mut bytes = jose::decode(&sealed.0)?;
+        let (nonce, body) = bytes.split_at_mut_checked(aead::NONCE_LEN)?;
+        let nonce = aead::Nonce::try_assume_unique_for_key(nonce).ok()?;
+        let secret = self.seal.open_in_place(nonce, aead::Aad::from(label), body);
+        Some(secret.ok()?.to_vec())
     }
 }
 

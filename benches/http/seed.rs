@@ -158,6 +158,7 @@ fn grant(
         version: 1,
         created_at: now,
         scope: None,
+        scopes: None,
         bearer: false,
     }));
     tx.insert_version(
@@ -199,6 +200,7 @@ fn grant(
             issued_at: now,
             expires_at: now.plus(3600),
             rotated: false,
+            rotations: 0,
         };
         tx.insert_token(minted.key, token);
         minted.text

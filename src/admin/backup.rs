@@ -86,6 +86,12 @@ pub async fn restore(
     let app = app
         .with_context(|| format!("cannot restore {name}"))?
         .acting_as(administrator);
+    // With no key file at all, `mandated key reset` can follow. With another, this is the wrong backup.
+    if app.config.key_file.exists() {
+        app.vault
+            .require_unlocked()
+            .with_context(|| format!("cannot restore {name}"))?;
+    }
     // Often the database is being replaced because it cannot be read.
     let later_keys = files::keys(&database).await.unwrap_or_default();
     let keys_kept = restore::adopt_keys(&app.authority, later_keys).await?;

@@ -22,13 +22,14 @@ pub struct Key {
     pub signs_from: Timestamp,
 }
 
-/// In every state, a key is in `/jwks`.
+/// A key is in `/jwks` unless it is revoked.
 #[derive(Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyState {
     Waiting,
     Signing,
     Retired,
+    Revoked,
 }
 
 /// In the order in which they sign.
@@ -37,7 +38,8 @@ pub async fn list(app: &App) -> Result<Vec<Key>> {
     let signing = policy.signing_key(now).map(|key| key.public.thumbprint());
     let state = |key: &StoredKey| match signing == Some(key.public.thumbprint()) {
         true => KeyState::Signing,
-        false if now < key.signs_from => KeyState::Waiting,
+        false if key.revoked_at.is_some() => KeyState::Revoked,
+        false if now < key.signs_from && key.private.is_some() => KeyState::Waiting,
         false => KeyState::Retired,
     };
     Ok(policy
@@ -59,6 +61,14 @@ pub async fn rotate(app: &App, notice_seconds: Option<u32>) -> Result<Key> {
     Ok(shown(
         &keys::rotate(&app.authority, notice).await?,
         KeyState::Waiting,
+    ))
+}
+
+/// Takes a key out of `/jwks`. If it was signing, a new one takes over at once.
+pub async fn revoke(app: &App, kid: &str) -> Result<Key> {
+    Ok(shown(
+        &keys::revoke(&app.authority, kid).await?,
+        KeyState::Revoked,
     ))
 }
 

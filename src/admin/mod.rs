@@ -9,6 +9,7 @@ pub mod audit;
 pub mod backup;
 pub mod clients;
 pub mod grants;
+pub mod key_file;
 pub mod keys;
 pub mod people;
 

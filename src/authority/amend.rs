@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Rejection;
 use super::consent::{problem, refuse};
 use crate::error::Result;
+use crate::grant::scopes::GrantedScope;
 use crate::grant::{Agent, Chain, Grant, GrantId, Link, Mark, Request};
 use crate::jose::dpop::Proof;
 use crate::store::{Lookup, Tx, grants};
@@ -64,6 +65,7 @@ pub(super) async fn apply(
     let grant = Arc::new(Grant {
         version: chain.grant.version + 1,
         scope: request.scope.clone(),
+        scopes: GrantedScope::approved(request, entries),
         bearer: request.bearer,
         ..Grant::clone(&chain.grant)
     });

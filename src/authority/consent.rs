@@ -16,6 +16,7 @@ use super::{Authority, Rejection, amend, not_found, strangers};
 use crate::clock::Seconds;
 use crate::error::Result;
 use crate::grant::request::Stage;
+use crate::grant::scopes::GrantedScope;
 use crate::grant::{
     Chain, Delegation, Event, EventKind, Grant, GrantId, PersonId, Policy, Request, Version,
 };
@@ -235,6 +236,7 @@ fn create(
         version: 1,
         created_at: now,
         scope: request.scope.clone(),
+        scopes: GrantedScope::approved(request, entries),
         bearer: request.bearer,
     });
     tx.put_delegation(Arc::new(root));

@@ -11,7 +11,7 @@ use crate::grant::{
     Chain, Delegation, Event, EventKind, Live, Policy, Service, Token, TokenKey, TokenKind,
 };
 use crate::jose::Thumbprint;
-use crate::store::{Read, Transaction, Tx};
+use crate::store::{Lookup, Read, Transaction, Tx};
 use crate::{terms, wire};
 
 /// Who a handoff is for.
@@ -86,11 +86,12 @@ pub async fn hand_off(
             if delegate.is_public() && to.key.is_none() {
                 return Err(Rejection::DelegateWithoutKey.into());
             }
-            let shown = chain.shown_to(&service, &policy, now);
-            let parent: Vec<_> = shown.into_iter().map(Cow::into_owned).collect();
-            if parent.is_empty() {
+            let mut shown = chain.shown_to(&service, &policy, now);
+            if shown.is_empty() {
                 return Err(Rejection::SubjectEnded.into());
             }
+            issue::keep_scopes(chain, &mut shown, asked.scope)?;
+            let parent: Vec<_> = shown.into_iter().map(Cow::into_owned).collect();
             let ceilings: Vec<_> = chain.ceilings_of(to.agent, &policy).collect();
             let (entries, refused) = terms::hand_off(&parent, details, to.agent, &ceilings, now)?;
 
@@ -125,7 +126,8 @@ pub async fn hand_off(
     .await
 }
 
-/// The first redemption pins the key. That key may repeat it, in case the answer was lost.
+/// The first redemption pins the key. That key may repeat it, in case the answer was lost, and gets the
+/// same refresh token.
 pub async fn redeem(
     authority: &Authority,
     transaction: Transaction<'_>,
@@ -143,7 +145,13 @@ pub async fn redeem(
             if offer.key.is_some_and(|pinned| Some(pinned) != asked.key()) {
                 return Err(Rejection::HandoffForAnotherKey.into());
             }
-            if offer.lapses_at.is_some() {
+            let secret = authority
+                .vault
+                .mac("handoff refresh token", offered.key.to_string());
+            let refresh = Minted::for_handoff(offer.grant, offered.key, &secret);
+            let is_new = offer.lapses_at.is_some()
+                || tx.peek(Lookup::token(&refresh.text)).await?.token.is_none();
+            if is_new {
                 let held = Delegation {
                     key: asked.key(),
                     lapses_at: None,
@@ -164,8 +172,11 @@ pub async fn redeem(
             let issued =
                 issue::access_token(authority, tx, live, &asked, None, Rejection::SubjectEnded)
                     .await?;
+            if is_new {
+                tx.insert_token(refresh.key, issue::draft_refresh(live, &asked, asked.key()));
+            }
             Ok(Issued {
-                refresh_token: Some(issue::refresh_token(tx, live, &asked, asked.key(), None)),
+                refresh_token: Some(refresh.text),
                 issued_token_type: Some(wire::ACCESS_TOKEN),
                 ..issued
             })

@@ -13,10 +13,11 @@ use crate::error::Result;
 use crate::grant::chain::at_service;
 use crate::grant::claims::{DelegationClaims, TokenClaims};
 use crate::grant::policy::TokenFormat;
+use crate::grant::scopes;
 use crate::grant::token::{Binding, Minted};
 use crate::grant::{
-    Agent, Chain, Client, Delegation, DelegationId, Grant, GrantId, Live, Origin, Policy, Service,
-    Token, TokenKey, TokenKind,
+    Agent, Chain, Client, Delegation, DelegationId, GrantId, Live, Origin, Policy, Service, Token,
+    TokenKey, TokenKind,
 };
 use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
@@ -78,7 +79,7 @@ impl Issued {
             expires_in: token.expires_at.as_second() - token.issued_at.as_second(),
             refresh_token: None,
             issued_token_type: None,
-            scope: chain.and_then(|chain| chain.grant.scope.clone()),
+            scope: chain.and_then(|chain| chain.scope_of(entries.iter())),
             grant_id: chain.map(|chain| chain.grant.id),
             delegation_id: token.delegation,
             authorization_details: entries,
@@ -104,7 +105,7 @@ pub(super) struct Subject {
 }
 
 /// Issues an access token for the leaf of `live`, which the caller has shown that the agent holds.
-/// With `asked.details` or a `subject`, the token is for a new child that holds what was asked.
+/// If less is asked for, or with a `subject`, the token is for a new child that holds what was asked.
 ///
 /// `ended` is the rejection for a delegation that has nothing left; it differs by grant type.
 pub(super) async fn access_token(
@@ -116,11 +117,11 @@ pub(super) async fn access_token(
     ended: Rejection,
 ) -> Result<Issued> {
     let (chain, policy, now) = (live.chain(), tx.policy().clone(), asked.now);
-    check_scope(&chain.grant, asked.scope)?;
     let mut entries = chain.held(&policy, now);
     if entries.is_empty() {
         return Err(ended.into());
     }
+    let is_cut_by_scope = keep_scopes(chain, &mut entries, asked.scope)?;
     let named = asked
         .resource
         .map(|resource| audience(&policy, resource))
@@ -150,7 +151,7 @@ pub(super) async fn access_token(
         .chain(subject.as_ref().map(|s| s.expires_at));
     let expires_at = ends.fold(latest, Timestamp::min).plus(0);
     let mut holder = Cow::Borrowed(chain);
-    if asked.details.is_some() || subject.is_some() {
+    if is_cut_by_scope || asked.details.is_some() || subject.is_some() {
         let own = entries.iter().map(|entry| Entry::clone(entry)).collect();
         let child = Delegation {
             source: subject.map(|subject| subject.key),
@@ -180,31 +181,28 @@ pub(super) async fn access_token(
     Ok(issued)
 }
 
-/// Issues a refresh token for the leaf of `live`. `audience` is used when a refresh names none.
-pub(super) fn refresh_token(
-    tx: &mut Tx,
-    live: Live,
-    asked: &Asked,
-    key: Option<Thumbprint>,
-    audience: Option<String>,
-) -> String {
-    let chain = live.chain();
-    let leaf = chain.leaf();
+/// A refresh token for the leaf of `live`, bound to `key` if there is one.
+pub(super) fn draft_refresh(live: Live, asked: &Asked, key: Option<Thumbprint>) -> Token {
+    let leaf = live.chain().leaf();
     let binding = match key {
         None => Binding::Bearer,
         // RFC 9449 §5: a confidential client's refresh token is bound by its credentials.
         Some(_) if leaf.origin == Origin::Consent && !asked.agent.is_public() => Binding::Client,
         Some(key) => Binding::Key(key),
     };
-    let token = draft(
+    draft(
         TokenKind::Refresh,
-        chain,
+        live.chain(),
         binding,
         asked.now,
         leaf.expires_at(),
-    );
-    let minted = Minted::new(TokenKind::Refresh, Some(chain.grant.id));
-    tx.insert_token(minted.key, Token { audience, ..token });
+    )
+}
+
+/// Issues `token`. Its audience is used when a refresh names none.
+pub(super) fn refresh_token(tx: &mut Tx, live: Live, token: Token) -> String {
+    let minted = Minted::new(TokenKind::Refresh, Some(live.chain().grant.id));
+    tx.insert_token(minted.key, token);
     minted.text
 }
 
@@ -226,6 +224,7 @@ pub async fn client_token(
         issued_at: now,
         expires_at: now.plus(authority.config.access_token_seconds),
         rotated: false,
+        rotations: 0,
     };
     run_proved(transaction, Some(proof), async |tx| {
         // The token would outlast the secret that got it, if that was replaced a moment ago.
@@ -259,6 +258,7 @@ pub(super) fn draft(
         issued_at,
         expires_at,
         rotated: false,
+        rotations: 0,
     }
 }
 
@@ -290,22 +290,21 @@ fn cut_to<'a>(entries: Vec<Cow<'a, Entry>>, service: &Service) -> Result<Vec<Cow
     Ok(entries)
 }
 
-/// Entries, not scopes, say what a token allows. A scope can only repeat what was granted.
-fn check_scope(grant: &Grant, asked: Option<&str>) -> Result<()> {
-    let granted = || grant.scope.iter().flat_map(|scope| scope.split(' '));
-    if !asked
-        .into_iter()
-        .flat_map(scopes)
-        .all(|scope| granted().any(|held| held == scope))
-    {
+/// RFC 6749 §6: `scope` may ask for less than was granted. This drops the entries of the scopes
+/// that it does not name, and says whether there were any. Entries that came from no scope stay.
+pub(super) fn keep_scopes(
+    chain: &Chain,
+    entries: &mut Vec<Cow<Entry>>,
+    scope: Option<&str>,
+) -> Result<bool> {
+    let wanted: Vec<_> = scope.into_iter().flat_map(scopes::names).collect();
+    if wanted.is_empty() {
+        return Ok(false);
+    }
+    let before = entries.len();
+    entries.retain(|entry| !chain.is_of_another_scope(entry, &wanted));
+    if entries.is_empty() || !wanted.iter().all(|name| chain.has_scope(name)) {
         return Err(Rejection::ScopeTooWide.into());
     }
-    Ok(())
-}
-
-/// The names in a `scope`, less two that stock clients send by habit and that mean nothing here.
-pub fn scopes(scope: &str) -> impl Iterator<Item = &str> {
-    scope
-        .split(' ')
-        .filter(|name| !matches!(*name, "" | "openid" | "offline_access"))
+    Ok(entries.len() < before)
 }

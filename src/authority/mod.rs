@@ -9,6 +9,7 @@ pub mod consent;
 pub mod document;
 pub mod dry_run;
 pub mod exchange;
+pub mod file;
 pub mod issue;
 mod judge;
 pub mod keys;

@@ -8,6 +8,7 @@ use super::{Authority, Rejection, run_proved, withdraw};
 use crate::clock::Seconds;
 use crate::error::Result;
 use crate::grant::request::{Flow, Poll, Stage};
+use crate::grant::scopes;
 use crate::grant::token::Binding;
 use crate::grant::{Chain, Delegation, GrantId, Request, Token, TokenKind};
 use crate::secret;
@@ -191,19 +192,29 @@ async fn first_tokens(
     chain.links[0].node = root.clone();
     let live = chain.live(asked.now).ok_or(Rejection::GrantEnded)?;
 
+    // Many clients repeat here the scopes that they asked for, not knowing which the person declined.
+    let was_declined = |name: &&str| {
+        !chain.has_scope(name)
+            && request
+                .scope
+                .iter()
+                .any(|asked| scopes::names(asked).any(|asked| asked == *name))
+    };
+    let scope = asked.scope.map(|scope| {
+        Vec::from_iter(scopes::names(scope).filter(|name| !was_declined(name))).join(" ")
+    });
     let asked = Asked {
         resource: asked.resource.or(request.resource.as_deref()),
+        scope: scope.as_deref(),
         ..asked
     };
     let mut issued =
         issue::access_token(authority, tx, live, &asked, None, Rejection::GrantEnded).await?;
-    issued.refresh_token = Some(issue::refresh_token(
-        tx,
-        live,
-        &asked,
-        asked.key(),
-        request.resource.clone(),
-    ));
+    let token = Token {
+        audience: request.resource.clone(),
+        ..issue::draft_refresh(live, &asked, asked.key())
+    };
+    issued.refresh_token = Some(issue::refresh_token(tx, live, token));
     tx.put_delegation(root);
     tx.update_request(&request);
     Ok(issued)
@@ -247,22 +258,37 @@ pub async fn refresh(
             issue::access_token(authority, tx, live, &asked, None, Rejection::GrantEnded).await?;
         // RFC 9700 §4.14.2: with no key and no credentials, only rotation reveals a theft.
         if token.binding == Binding::Bearer && asked.agent.is_public() {
+            check_pace(authority, &token, &chain, asked.now)?;
             let rotated = Token {
                 rotated: true,
                 ..Token::clone(&token)
             };
             tx.update_token(chain.grant.id, key, rotated, token.expires_at);
-            issued.refresh_token = Some(issue::refresh_token(
-                tx,
-                live,
-                &asked,
-                None,
-                token.audience.clone(),
-            ));
+            let next = Token {
+                audience: token.audience.clone(),
+                rotations: token.rotations + 1,
+                ..issue::draft_refresh(live, &asked, None)
+            };
+            issued.refresh_token = Some(issue::refresh_token(tx, live, next));
         }
         Ok(Ok(issued))
     });
     Ok(refreshed.await??)
+}
+
+/// Every replaced refresh token is kept, to recognise its reuse. So that these cannot pile up, a
+/// client may rotate 200 times, and beyond that ten times in each access token's life.
+fn check_pace(
+    authority: &Authority,
+    token: &Token,
+    chain: &Chain,
+    now: jiff::Timestamp,
+) -> Result<(), Rejection> {
+    let age = now.as_second() - chain.grant.created_at.as_second();
+    match i64::from(token.rotations) < 200 + 10 * age / authority.config.access_token_seconds {
+        true => Ok(()),
+        false => Err(Rejection::RotatedTooOften),
+    }
 }
 
 fn check_binding(token: &Token, asked: &Asked) -> Result<(), Rejection> {

@@ -1,14 +1,13 @@
 //! Changing what is registered: agents, services and types.
 //!
-//! Each registration has one owner. Those of the configuration file change only when a server
-//! starts with it; an administrator can disable and enable them, and nothing more.
+//! Each registration has one owner. Those of the configuration file change only when it is
+//! [applied](super::file); an administrator can disable and enable them, and nothing more.
 
 use std::slice::from_ref;
 
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::{Authority, Rejection, not_found, strangers, withdraw};
+use super::{Authority, Rejection, not_found, withdraw};
 use crate::clock::Seconds;
 use crate::error::Result;
 use crate::grant::policy::{ClientSecret, Credential, Disabled, Source};
@@ -41,65 +40,6 @@ impl Kind {
             Self::Service => "service",
         }
     }
-}
-
-/// Brings the store in line with the configuration file. It writes only what differs.
-pub async fn apply_file(authority: &Authority) -> Result<()> {
-    let (authority, now) = (&authority.acting_as("file"), authority.clock.now());
-    // An agent that returns to the file must not find what a crash kept from being withdrawn.
-    let policy = authority.store.policy().await?;
-    let returning = policy.registered().filter(|stored| {
-        stored.registration().disabled == Some(Disabled::LeftFile)
-            && in_file(authority, stored.id()).is_some()
-    });
-    withdraw_held_by(authority, &Vec::from_iter(returning.cloned())).await?;
-    let left = authority
-        .store
-        .transact(Scope::Policy, async |tx| apply(authority, tx, now))
-        .await?;
-    withdraw_held_by(authority, &left).await?;
-    strangers::dismiss_if_unwelcome(authority).await
-}
-
-/// Returns the clients that it disabled.
-fn apply(authority: &Authority, tx: &mut Tx, now: Timestamp) -> Result<Vec<Client>> {
-    let mut left = Vec::new();
-    let policy = tx.policy().clone();
-    for ty in authority.config.catalog.iter() {
-        if policy.stored_type(ty.digest()).is_none() {
-            tx.insert_type(ty);
-        }
-    }
-    for stored in policy.registered() {
-        let registration = stored.registration();
-        let has_left = match in_file(authority, stored.id()) {
-            Some(client) => Kind::of(client) != Kind::of(stored),
-            None => registration.source == Source::File,
-        };
-        if has_left && registration.disabled.is_none() {
-            left.push(stop(tx, stored, Disabled::LeftFile, now));
-        }
-    }
-    strangers::apply_file(authority, tx);
-    // An unreadable registration may have been disabled by hand, so the file does not replace it.
-    for client in authority
-        .config
-        .clients
-        .iter()
-        .filter(|client| !policy.is_unreadable(client.id()))
-    {
-        let (mut client, stored) = (client.clone(), policy.find(client.id()));
-        let disabled = stored.and_then(|stored| stored.registration().disabled);
-        client.registration_mut().disabled = disabled.filter(|how| *how == Disabled::ByHand);
-        let stays = |other: &&Client| {
-            other.registration().source != Source::File && in_file(authority, other.id()).is_none()
-        };
-        check_resource(&client, policy.registered().filter(stays))?;
-        if stored.is_none_or(|stored| json!(stored) != json!(client)) {
-            save(tx, &client, now);
-        }
-    }
-    Ok(left)
 }
 
 /// A stored registration, or one that is in the file and awaits the next start.
@@ -289,7 +229,7 @@ pub async fn withdraw_agent(authority: &Authority, id: &str) -> Result<()> {
 }
 
 /// Withdraws all that the agents among `clients` hold or have handed on.
-async fn withdraw_held_by(authority: &Authority, clients: &[Client]) -> Result<()> {
+pub(super) async fn withdraw_held_by(authority: &Authority, clients: &[Client]) -> Result<()> {
     let agents = clients
         .iter()
         .filter(|client| Kind::of(client) == Kind::Agent);
@@ -317,7 +257,7 @@ pub fn everyone<'a>(
         .chain(authority.config.clients.iter().filter(unstored))
 }
 
-fn in_file<'a>(authority: &'a Authority, id: &str) -> Option<&'a Client> {
+pub(super) fn in_file<'a>(authority: &'a Authority, id: &str) -> Option<&'a Client> {
     authority
         .config
         .clients
@@ -336,7 +276,10 @@ fn owned<'a>(client: &'a Client, fix: &'static str) -> Result<&'a Client, Reject
 }
 
 /// A resource is a token's audience, so no two enabled services may share one.
-fn check_resource<'a>(client: &Client, mut others: impl Iterator<Item = &'a Client>) -> Result<()> {
+pub(super) fn check_resource<'a>(
+    client: &Client,
+    mut others: impl Iterator<Item = &'a Client>,
+) -> Result<()> {
     let resource = |client: &Client| match client {
         Client::Service(service) if service.registration.disabled.is_none() => {
             url::Url::parse(&service.resource).ok()
@@ -359,7 +302,7 @@ fn check_resource<'a>(client: &Client, mut others: impl Iterator<Item = &'a Clie
 }
 
 /// Disables a client. The caller then withdraws what it held.
-fn stop(tx: &mut Tx, client: &Client, how: Disabled, now: Timestamp) -> Client {
+pub(super) fn stop(tx: &mut Tx, client: &Client, how: Disabled, now: Timestamp) -> Client {
     let mut client = client.clone();
     client.registration_mut().disabled = Some(how);
     tx.delete_tokens_of(client.id());

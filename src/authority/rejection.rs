@@ -142,6 +142,14 @@ pub enum Rejection {
     ResourceTaken { id: String, other: String },
     #[error("a new key is already published, and signs from {0}")]
     KeyAlreadyWaiting(Timestamp),
+    #[error(
+        "the configuration file looks stale or mistyped, so nothing was changed: {0}. If it is right, run `mandated config apply --yes`"
+    )]
+    SuspectFile(String),
+    #[error(
+        "this refresh token has been used much more often than its access tokens expire; keep each for its `expires_in`"
+    )]
+    RotatedTooOften,
     #[error("agents cannot register themselves here; ask the operator")]
     StrangersUnwelcome,
     #[error("this address has reached the limit of {0} registrations in an hour")]
@@ -174,7 +182,8 @@ impl From<Rejection> for Error {
             | OwnedByFile { .. }
             | OwnedByItself(..)
             | ResourceTaken { .. }
-            | KeyAlreadyWaiting(..) => Code::Conflict,
+            | KeyAlreadyWaiting(..)
+            | SuspectFile(..) => Code::Conflict,
             RequestExpired | AnsweredTooLate => Code::ExpiredToken,
             HandoffWithoutEntries => Code::InvalidAuthorizationDetails,
             ClientDisabled(..) | CredentialsChanged => Code::InvalidClient,
@@ -216,7 +225,7 @@ impl From<Rejection> for Error {
             SignInTooOld => Code::LoginRequired,
             NotFound(..) => Code::NotFound,
             PolledTooSoon(..) => Code::SlowDown,
-            InboxFull(..) | TooManyRegistrations(..) | TooManyStrangers(..) => {
+            InboxFull(..) | TooManyRegistrations(..) | TooManyStrangers(..) | RotatedTooOften => {
                 Code::TooManyRequests
             }
         };

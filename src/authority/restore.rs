@@ -1,7 +1,7 @@
 //! The step that follows any restore. The records no longer say what was withdrawn or spent since
 //! the backup, so nothing that they call live can be trusted.
 
-use super::{Authority, withdraw};
+use super::{Authority, keys, withdraw};
 use crate::error::Result;
 use crate::grant::policy::StoredKey;
 use crate::grant::{Approval, Event, EventKind};
@@ -34,28 +34,38 @@ pub async fn end_everything(authority: &Authority) -> Result<u64> {
     Ok(grants)
 }
 
-/// Adds those of `keys` that the store lacks and its key file opens, so that receipts signed since
-/// the backup still verify. Returns how many that was.
-pub async fn adopt_keys(authority: &Authority, keys: Vec<StoredKey>) -> Result<usize> {
-    let adopting = authority.store.transact(Scope::Policy, async |tx| {
-        let policy = tx.policy().clone();
-        let is_wanted = |key: &&StoredKey| {
-            let id = key.public.thumbprint();
-            let is_known = policy
-                .keys()
-                .iter()
-                .any(|known| known.public.thumbprint() == id);
-            !is_known
-                && authority
-                    .vault
-                    .unseal(&id.to_string(), &key.private)
-                    .is_ok()
-        };
-        Ok(keys
-            .iter()
-            .filter(is_wanted)
-            .map(|key| tx.insert_key(key))
-            .count())
-    });
-    adopting.await
+/// Catches up with the `later` keys of the database that a backup replaces, so that receipts signed
+/// since still verify and a key revoked since stays so. Returns how many keys it added.
+pub async fn adopt_keys(authority: &Authority, later: Vec<StoredKey>) -> Result<usize> {
+    let adopting = authority
+        .store
+        .transact(Scope::Policy, async |tx| -> Result<_> {
+            let policy = tx.policy().clone();
+            let is_known = |key: &StoredKey| {
+                policy
+                    .keys()
+                    .iter()
+                    .any(|known| keys::id(known) == keys::id(key))
+            };
+            // A key that no longer signs has no seal to show whose it is, but a shared key shows that.
+            let is_same_history = later.iter().any(is_known);
+            let is_ours = |key: &StoredKey| match key.private {
+                Some(_) => keys::unseal(&authority.vault, key).is_ok(),
+                None => is_same_history,
+            };
+            let wanted = later.iter().filter(|key| !is_known(key) && is_ours(key));
+            Ok(wanted.map(|key| tx.put_key(key)).count())
+        });
+    let added = adopting.await?;
+    let policy = authority.store.policy().await?;
+    for id in later
+        .iter()
+        .filter(|key| key.revoked_at.is_some())
+        .map(keys::id)
+    {
+        if policy.keys().iter().any(|known| keys::id(known) == id) {
+            keys::revoke(authority, &id).await?;
+        }
+    }
+    Ok(added)
 }

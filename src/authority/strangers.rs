@@ -1,7 +1,8 @@
 //! Agents that register themselves: letting them in, and forgetting them.
 //!
-//! Their number is capped. Only a person's approval holds a place for more than an hour, so strangers
-//! can keep newcomers out only while they go on registering, and never push out an approved agent.
+//! Their number is capped. Only a person's approval holds a place for sure. The other places are
+//! shared among networks: a newcomer takes one from whichever has the most, so no few addresses can
+//! keep it out.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::grant::policy::Disabled;
 use crate::grant::{Agent, Client, Event, EventKind};
 use crate::secret;
 use crate::store::strangers::{self, Stay};
-use crate::store::{Read, Scope, StoreError, Tx, sessions};
+use crate::store::{Read, Scope, StoreError, Tx, sessions, stranger_networks};
 use crate::terms::Entry;
 use crate::wire::Cause;
 
@@ -54,9 +55,11 @@ pub async fn admit(
     authority: &Authority,
     settings: &Strangers,
     agent: Arc<Agent>,
+    network: IpAddr,
     fresh_until: Option<Timestamp>,
 ) -> Result<()> {
     let now = authority.clock.now();
+    let network = secret::digest(network.to_string());
     let admitting = authority.store.transact(Scope::Strangers, async |tx| {
         let policy = tx.policy().clone();
         if policy.stranger_terms().is_none() {
@@ -67,7 +70,7 @@ pub async fn admit(
                 return Err(StoreError::Corrupt("a registration".into()).into());
             }
             None => {
-                make_room(tx, settings.max_agents, now).await?;
+                make_room(tx, settings.max_agents, &network, now).await?;
                 true
             }
             Some(Client::Agent(known))
@@ -87,6 +90,9 @@ pub async fn admit(
             forget_at: now.plus(UNUSED_LIFE),
         };
         tx.date_stranger(agent.id(), stay, fresh_until);
+        if policy.find(agent.id()).is_none() {
+            tx.set_stranger_network(agent.id(), Some(&network));
+        }
         Ok(())
     });
     admitting.await
@@ -99,12 +105,15 @@ fn own_words(agent: &Agent) -> serde_json::Value {
     json!([name, credential, agent.redirect_uris, agent.dpop_only])
 }
 
-async fn make_room(tx: &mut Tx, most: u32, now: Timestamp) -> Result<()> {
+async fn make_room(tx: &mut Tx, most: u32, network: &str, now: Timestamp) -> Result<()> {
     let excess = strangers::count(tx).await? + 1 - i64::from(most);
     if excess <= 0 {
         return Ok(());
     }
-    let spare = strangers::spare(tx, now, excess).await?;
+    let mut spare = strangers::spare(tx, now, excess).await?;
+    if spare.is_empty() {
+        spare.extend(stranger_networks::crowding(tx, network).await?);
+    }
     if (spare.len() as i64) < excess {
         return Err(Rejection::TooManyStrangers(most).into());
     }
@@ -121,6 +130,7 @@ pub(super) fn keep(tx: &mut Tx, agent: &str, entries: &[Entry]) {
             forget_at: end.plus(IDLE_LIFE),
         };
         tx.keep_stranger(agent, stay);
+        tx.set_stranger_network(agent, None);
     }
 }
 

@@ -17,6 +17,7 @@ The records cannot tell what happened after the backup. Before you let callers i
   - disable again the people, agents and services that were disabled since
   - lower again any ceiling that was lowered since, and ask people to check their own
   - replace again any secret, password or second factor that was replaced since
+  - revoke again any signing key that was revoked since, if `mandated key list` does not say so
   - ask each service what was booked since; those attempts are on no receipt";
 
 #[derive(Args)]

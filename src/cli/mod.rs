@@ -6,6 +6,7 @@ mod clients;
 mod demo;
 mod init;
 mod input;
+mod keys;
 mod output;
 mod receipt;
 mod records;
@@ -41,7 +42,7 @@ enum Command {
     Init(ConfigFile),
     /// Run the server
     Serve(ConfigFile),
-    /// Check the configuration
+    /// Check or apply the configuration
     #[command(subcommand)]
     Config(check::Config),
     /// Check, try and add types
@@ -73,8 +74,8 @@ enum Command {
         #[command(flatten)]
         file: ConfigFile,
     },
-    /// List and rotate the keys that sign tokens and receipts
-    Key(Group<records::Key>),
+    /// Manage the keys that sign tokens and receipts, and the key file
+    Key(Group<keys::Key>),
     /// Copy a SQLite database while the server runs
     Backup(backup::Files),
     /// Replace a SQLite database with a backup, and end every live grant
@@ -206,7 +207,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             app.store.close().await;
             served
         }
-        Command::Config(command) => command.run(),
+        Command::Config(command) => command.run().await,
         Command::Type { command, file, out } => command.run(&file, out).await,
         Command::User(command) => command.run().await,
         Command::Agent(command) => command.run().await,

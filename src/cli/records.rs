@@ -5,11 +5,11 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use super::Administer;
 use super::output::{self, Columns, Output};
-use super::{Administer, input};
+use crate::admin::LARGEST_PAGE;
 use crate::admin::audit::{self, Trail};
 use crate::admin::grants::{self, Settled, Settlement, Which, WhichAttempts};
-use crate::admin::{LARGEST_PAGE, keys};
 use crate::app::App;
 use crate::present::typed_money;
 use crate::terms::Money;
@@ -32,12 +32,6 @@ const ATTEMPTS: &Columns = &[
     ("TOTAL", "total"),
     ("AT", "created_at"),
     ("IDEMPOTENCY KEY", "idempotency_key"),
-];
-
-const KEYS: &Columns = &[
-    ("KID", "kid"),
-    ("STATE", "state"),
-    ("SIGNS FROM", "signs_from"),
 ];
 
 #[derive(Subcommand)]
@@ -188,33 +182,6 @@ impl Administer for Attempt {
             }
         }
         Ok(())
-    }
-}
-
-#[derive(Subcommand)]
-pub enum Key {
-    /// List the signing keys
-    List,
-    /// Publish a new signing key. Old ones stay published, so receipts verify for good
-    Rotate {
-        /// How long it is published before it signs. Longer than anyone caches /jwks [default: 24h]
-        #[arg(long, value_name = "TIME", value_parser = input::seconds)]
-        notice: Option<u32>,
-    },
-}
-
-impl Administer for Key {
-    async fn run(self, app: &Arc<App>, out: Output) -> anyhow::Result<()> {
-        match self {
-            Self::List => out.list(KEYS, &keys::list(app).await?).await,
-            Self::Rotate { notice } => {
-                let key = keys::rotate(app, notice).await?;
-                Ok(out.done(
-                    &key,
-                    format!("Published {}. It signs from {}.", key.kid, key.signs_from),
-                )?)
-            }
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
-use crate::authority::registry;
+use crate::authority::file;
 use crate::{admin, server};
 
 pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
@@ -13,13 +13,7 @@ pub async fn run(app: &Arc<App>) -> anyhow::Result<()> {
     let listener = server::bind("listen", config.listen)?;
     let admin_listener = admin::api::bind(config)?;
     // Only now, so that a second server started by mistake does not disturb the first.
-    registry::apply_file(&app.authority).await?;
-    let is_proxied = config.issuer.starts_with("https:") && config.tls.is_none();
-    if is_proxied && config.http.trusted_proxies.is_empty() {
-        tracing::warn!(
-            "name the proxy in `http.trusted_proxies`, or all its callers share one rate limit"
-        );
-    }
+    file::apply_at_start(&app.authority).await?;
     let stop = stop_on_signal()?;
     tracing::info!(issuer = config.issuer, listen = %listener.local_addr()?, "serving");
     let admin = async {

@@ -287,6 +287,7 @@ fn new_grant(entries: &[Entry], now: Timestamp) -> Chain {
         version: 1,
         created_at: now,
         scope: None,
+        scopes: None,
         bearer: false,
     };
     Chain {

@@ -41,6 +41,8 @@ pub struct Config {
     pub rate_limits: RateLimits,
     pub database: Location,
     pub key_file: PathBuf,
+    /// While `key_file` is being replaced.
+    pub previous_key_file: Option<PathBuf>,
     pub catalog: Arc<Catalog>,
     pub clients: Vec<Client>,
     pub scopes: Vec<Scope>,
@@ -50,6 +52,8 @@ pub struct Config {
     pub cache_bytes: u64,
     pub limits: Limits,
     pub sign_in: SignIn,
+    /// Of the `[sign_in]` table as it is written.
+    pub sign_in_digest: String,
     pub webhook: Option<Webhook>,
     pub admin: Option<Admin>,
     pub retention: Retention,
@@ -81,6 +85,7 @@ struct File {
     rate_limits: RateLimits,
     database: Option<SecretString>,
     key_file: Option<PathBuf>,
+    previous_key_file: Option<PathBuf>,
     #[serde(default)]
     types: Vec<PathBuf>,
     access_token_seconds: Option<u32>,
@@ -219,6 +224,8 @@ impl Config {
             database: Location::parse(database.trim(), folder)
                 .map_err(|fix| Mistake::new("database", fix))?,
             key_file: folder.join(file.key_file.unwrap_or_else(|| "mandated.key".into())),
+            previous_key_file: file.previous_key_file.map(|path| folder.join(path)),
+            sign_in_digest: table_digest(text, "sign_in"),
             clients: clients::check(file.services, file.agents, &catalog, folder)?,
             scopes: scopes(file.scopes, &catalog)?,
             strangers: strangers.transpose().map_err(|m| m.within("strangers"))?,
@@ -246,6 +253,14 @@ impl Config {
     pub fn path(&self, route: &str) -> String {
         [&self.prefix, route].concat()
     }
+}
+
+fn table_digest(text: &str, name: &str) -> String {
+    let table = text
+        .parse::<toml::Table>()
+        .ok()
+        .and_then(|mut file| file.remove(name));
+    crate::secret::digest(table.map(|table| table.to_string()).unwrap_or_default())
 }
 
 pub fn socket_address(key: &str, text: &str) -> Result<SocketAddr, Mistake> {

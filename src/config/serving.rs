@@ -140,6 +140,8 @@ pub struct RateLimits {
     pub anonymous: Rate,
     /// For each agent or service.
     pub authenticated: Rate,
+    /// For each source, or each agent that proved who it is.
+    pub consent_requests: Rate,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -160,6 +162,7 @@ impl Default for RateLimits {
             failed_authentication: rate(600, 1000),
             anonymous: rate(3000, 30_000),
             authenticated: rate(0, 0),
+            consent_requests: rate(300, 3000),
         }
     }
 }

@@ -48,7 +48,7 @@ impl<'a> TokenClaims<'a> {
 pub struct DelegationClaims<'a> {
     sub: PersonId,
     #[serde(skip_serializing_if = "Option::is_none")]
-    scope: Option<&'a str>,
+    scope: Option<String>,
     act: Actors<'a>,
     grant_id: GrantId,
     delegation_id: DelegationId,
@@ -59,7 +59,7 @@ impl<'a> DelegationClaims<'a> {
     pub fn new(chain: &'a Chain, entries: &'a [Cow<Entry>]) -> Self {
         Self {
             sub: chain.grant.person,
-            scope: chain.grant.scope.as_deref(),
+            scope: chain.scope_of(entries.iter().map(|entry| &**entry)),
             act: Actors(&chain.leaf().actors),
             grant_id: chain.grant.id,
             delegation_id: chain.leaf().id(),
@@ -144,7 +144,7 @@ impl ServiceClaims {
             } = DelegationClaims::new(chain, &entries);
             Active {
                 sub,
-                scope: scope.map(str::to_owned),
+                scope,
                 act: raw(&act),
                 grant_id,
                 delegation_id,

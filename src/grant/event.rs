@@ -95,6 +95,12 @@ pub enum EventKind {
     TypeRemoved,
     #[serde(rename = "key.added")]
     KeyAdded,
+    #[serde(rename = "key.revoked")]
+    KeyRevoked,
+    #[serde(rename = "key.file_replaced")]
+    KeyFileReplaced,
+    #[serde(rename = "config.changed")]
+    ConfigChanged,
     #[serde(rename = "store.restored")]
     Restored,
 }

@@ -16,6 +16,7 @@ pub mod ledger;
 pub mod policy;
 mod refusals;
 pub mod request;
+pub mod scopes;
 pub mod token;
 
 use jiff::Timestamp;
@@ -48,6 +49,9 @@ pub struct Grant {
     /// The scope that the request named, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
+    /// Those of its scopes that the person approved. Format 1 did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<Vec<scopes::GrantedScope>>,
     /// The person agreed to tokens that are bound to no key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bearer: bool,

@@ -224,21 +224,28 @@ impl Policy {
         self.types_by_digest.get(digest)
     }
 
-    /// Every signing key, oldest first. None is ever dropped, so receipts verify for good.
+    /// Every signing key, oldest first, revoked ones too.
     pub fn keys(&self) -> &[StoredKey] {
         &self.keys
     }
 
     pub fn published_keys(&self) -> KeySet {
         KeySet {
-            keys: self.keys.iter().map(|key| key.public.clone()).collect(),
+            keys: self
+                .keys
+                .iter()
+                .filter(|key| key.revoked_at.is_none())
+                .map(|key| key.public.clone())
+                .collect(),
         }
     }
 
     /// The newest key that has been published for long enough. The first key signs at once.
     pub fn signing_key(&self, now: Timestamp) -> Option<&StoredKey> {
-        let due = self.keys.iter().rfind(|key| key.signs_from <= now);
-        due.or(self.keys.first())
+        let usable = || self.keys.iter().filter(|key| key.private.is_some());
+        usable()
+            .rfind(|key| key.signs_from <= now)
+            .or_else(|| usable().next())
     }
 }
 
@@ -395,7 +402,10 @@ pub enum Disabled {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredKey {
     pub public: PublicKey,
-    /// PKCS #8, sealed with the key's thumbprint as its label.
-    pub private: Sealed,
+    /// PKCS #8, sealed with the key's thumbprint as its label. `None` once it is never to sign again.
+    pub private: Option<Sealed>,
+    /// From then on it is not published, so nothing that it signed verifies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revoked_at: Option<Timestamp>,
     pub signs_from: Timestamp,
 }

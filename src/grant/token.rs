@@ -38,6 +38,13 @@ pub struct Token {
     /// A Bearer refresh token that has been replaced.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rotated: bool,
+    /// How many Bearer refresh tokens this one has replaced, one after another.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rotations: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Token {
@@ -162,9 +169,23 @@ pub struct Minted {
 
 impl Minted {
     pub fn new(kind: TokenKind, grant: Option<GrantId>) -> Self {
-        let mut bytes = secret::bytes::<{ GRANT + TIME + RANDOM }>();
-        bytes[..GRANT].copy_from_slice(grant.map_or(Uuid::nil(), |grant| grant.0).as_bytes());
-        bytes[GRANT..][..TIME].copy_from_slice(&Uuid::now_v7().as_bytes()[..TIME]);
+        Self::of(kind, grant, Uuid::now_v7().as_bytes(), secret::bytes())
+    }
+
+    /// The one refresh token that `handoff` leads to. `secret` is derived from the handoff's key.
+    pub fn for_handoff(grant: GrantId, handoff: TokenKey, secret: &str) -> Self {
+        Self::of(
+            TokenKind::Refresh,
+            Some(grant),
+            &handoff.0,
+            jose::sha256(secret.as_bytes()),
+        )
+    }
+
+    /// `time` begins with the time of issue.
+    fn of(kind: TokenKind, grant: Option<GrantId>, time: &[u8], secret: [u8; 32]) -> Self {
+        let grant = grant.map_or(Uuid::nil(), |grant| grant.0);
+        let bytes = [grant.as_bytes(), &time[..TIME], &secret[..RANDOM]].concat();
         let mut text = kind.prefix().to_owned();
         URL_SAFE_NO_PAD.encode_string(bytes, &mut text);
         let key = Presented::locate(&text, &text)

@@ -120,7 +120,7 @@ pub async fn add(identity: &Identity, session: &Session, answer: &str) -> Result
             key,
         });
         tx.delete_ticket::<Adding>(&session.digest);
-        Ok(change.save(identity, tx, "passkey_added"))
+        change.save(identity, tx, "passkey_added")
     })
     .await
 }
@@ -132,7 +132,7 @@ pub async fn remove(identity: &Identity, session: &Session, unwanted: &str) -> R
         if let Some(index) = passkeys.iter().position(|held| id(held) == unwanted) {
             passkeys.remove(index);
             tx.delete_other_sessions(change.person, &session.digest);
-            change.save(identity, tx, "passkey_removed");
+            change.save(identity, tx, "passkey_removed")?;
         }
         Ok(())
     })

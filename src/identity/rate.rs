@@ -28,6 +28,7 @@ pub struct Rates {
     failed_authentication: Limit<IpAddr>,
     anonymous: Limit<IpAddr>,
     authenticated: Limit<String>,
+    consent_requests: Limit<String>,
 }
 
 impl Rates {
@@ -39,12 +40,21 @@ impl Rates {
             ),
             anonymous: Limit::new("anonymous", limits.anonymous),
             authenticated: Limit::new("authenticated", limits.authenticated),
+            consent_requests: Limit::new("consent_requests", limits.consent_requests),
         }
     }
 
     /// Counts a failure that has already happened, and says whether it is within the limit.
     pub fn takes_failure(&self, source: IpAddr) -> bool {
         self.failed_authentication.takes(|| network(source))
+    }
+
+    /// Counts a request for consent of this many `bytes`, once for each 2 KiB that it will store.
+    /// It counts against `agent` if that has proved the request to be its own.
+    pub fn consent_request(&self, source: IpAddr, agent: Option<&str>, bytes: usize) -> Result<()> {
+        let caller = agent.map_or_else(|| format!("from {}", network(source)), str::to_owned);
+        let limit = &self.consent_requests;
+        limit.require((0..bytes.div_ceil(2048)).all(|_| limit.takes(|| caller.clone())))
     }
 
     pub fn too_many_failures(&self) -> Error {

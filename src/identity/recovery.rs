@@ -21,21 +21,26 @@ pub async fn replace(identity: &Identity, session: &Session) -> Result<Vec<Strin
                 Code::InvalidRequest.because("Add a passkey or an authenticator app first.")
             );
         }
-        let codes = renew(identity, change.person, &mut change.factors);
-        change.save(identity, tx, "recovery_codes_replaced");
+        let codes = renew(identity, change.person, &mut change.factors)?;
+        change.save(identity, tx, "recovery_codes_replaced")?;
         Ok(codes)
     })
     .await
 }
 
-pub(super) fn renew(identity: &Identity, person: PersonId, factors: &mut Factors) -> Vec<String> {
+pub(super) fn renew(
+    identity: &Identity,
+    person: PersonId,
+    factors: &mut Factors,
+) -> Result<Vec<String>> {
     let code = |_| [(); 4].map(|()| secret::code(ALPHABET, 4)).join("-");
-    let codes: Vec<_> = (0..CODES).map(code).collect();
+    let (codes, key) = (Vec::from_iter((0..CODES).map(code)), secret::bytes::<32>());
     factors.recovery = codes
         .iter()
-        .map(|code| digest(identity, person, code))
+        .map(|code| digest(&key, person, code))
         .collect();
-    codes
+    factors.recovery_key = Some(identity.vault.seal(&label(person), &key)?);
+    Ok(codes)
 }
 
 /// Whether `code` is one of the unused ones. If so, it no longer is.
@@ -45,12 +50,29 @@ pub(super) fn spend(
     factors: &mut Factors,
     code: &str,
 ) -> bool {
-    let (digest, before) = (digest(identity, person, code), factors.recovery.len());
-    factors.recovery.retain(|kept| !secret::same(kept, &digest));
+    let keys: Vec<_> = match &factors.recovery_key {
+        Some(sealed) => identity
+            .vault
+            .unseal(&label(person), sealed)
+            .into_iter()
+            .collect(),
+        None => identity.vault.mac_keys().map(<[u8]>::to_vec).collect(),
+    };
+    let before = factors.recovery.len();
+    for digest in keys.iter().map(|key| digest(key, person, code)) {
+        factors.recovery.retain(|kept| !secret::same(kept, &digest));
+    }
     factors.recovery.len() < before
 }
 
-fn digest(identity: &Identity, person: PersonId, code: &str) -> String {
-    let message = format!("{person} {}", normal_code(code));
-    identity.vault.mac("recovery code", message)
+pub(super) fn label(person: PersonId) -> String {
+    format!("recovery {person}")
+}
+
+fn digest(key: &[u8], person: PersonId, code: &str) -> String {
+    secret::mac(
+        key,
+        "recovery code",
+        format!("{person} {}", normal_code(code)),
+    )
 }

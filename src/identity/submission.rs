@@ -59,6 +59,7 @@ pub async fn finish<A: Serialize>(
             .vault
             .seal(key, json!(answer).to_string().as_bytes())
     });
+    let sealed = sealed.transpose()?;
     let now = identity.clock.now();
     let writing = identity.store.write(|tx| match sealed {
         Some(sealed) => tx.put_ticket(key, None, &Submission::Answered(sealed), now),

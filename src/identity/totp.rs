@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use totp_rs::Totp;
 
 use super::factors;
 use super::local::normal_code;
@@ -36,7 +35,7 @@ pub async fn begin(identity: &Identity, session: &Session) -> Result<()> {
     factors::change(identity, session, async |tx, change| {
         let sealed = identity
             .vault
-            .seal(&label(change.person), &secret::bytes::<20>());
+            .seal(&label(change.person), &secret::bytes::<20>())?;
         tx.put_ticket(
             &session.digest,
             Some(change.person),
@@ -92,7 +91,7 @@ pub async fn confirm(
             return Ok(None);
         }
         tx.delete_ticket::<Unconfirmed>(&session.digest);
-        Ok(Some(change.save(identity, tx, "totp_added")))
+        Ok(Some(change.save(identity, tx, "totp_added")?))
     })
     .await
 }
@@ -102,7 +101,7 @@ pub async fn remove(identity: &Identity, session: &Session) -> Result<()> {
     factors::change(identity, session, async |tx, mut change| {
         if change.factors.totp.take().is_some() {
             tx.delete_other_sessions(change.person, &session.digest);
-            change.save(identity, tx, "totp_removed");
+            change.save(identity, tx, "totp_removed")?;
         }
         Ok(())
     })
@@ -120,7 +119,13 @@ pub(super) fn spend(
     let Some(stored) = &mut factors.totp else {
         return Ok(false);
     };
-    let totp: Totp = builder(identity, person, &stored.secret)?.build_noncompliant();
+    // After `mandated key reset` no code is right, and a password alone is still not enough.
+    let Ok(totp) =
+        builder(identity, person, &stored.secret).map(totp_rs::Builder::build_noncompliant)
+    else {
+        tracing::warn!(%person, "an authenticator app was sealed with another `key_file`");
+        return Ok(false);
+    };
     let step = totp.check(code, now.as_second().unsigned_abs());
     let step = step.filter(|step| *step > stored.used_step);
     stored.used_step = step.unwrap_or(stored.used_step);
@@ -139,6 +144,6 @@ fn builder(identity: &Identity, person: PersonId, sealed: &Sealed) -> Result<tot
     Ok(totp_rs::Builder::new().with_skew(1).with_secret(secret))
 }
 
-fn label(person: PersonId) -> String {
+pub(super) fn label(person: PersonId) -> String {
     format!("totp {person}")
 }

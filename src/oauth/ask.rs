@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 
 use crate::app::App;
-use crate::authority::issue::scopes;
+
 use crate::authority::request::{self, REQUEST_LIFE};
 use crate::clock::Seconds;
 use crate::error::{Code, Result};
 use crate::grant::request::{Flow, Stage};
+use crate::grant::scopes;
 use crate::grant::{Agent, GrantId, Policy, Request, Service};
 use crate::jose::Thumbprint;
 use crate::jose::dpop::Proof;
@@ -160,7 +161,7 @@ fn draft_scopes(
     request: &mut Request,
 ) -> Result<()> {
     let mut names: Vec<&str> = Vec::new();
-    for name in scopes(scope) {
+    for name in scopes::names(scope) {
         let configured = app.config.scopes.iter().find(|scope| scope.name == name);
         let configured = configured
             .ok_or_else(|| Code::InvalidScope.because("`scope` names an unknown scope"))?;
@@ -222,14 +223,16 @@ pub async fn open(
     handle: Option<&str>,
     proof: Option<&Proof>,
 ) -> Result<Request> {
-    if agent.is_public() || handle.is_none() {
-        // Anyone can send this, and has been counted once. A large one counts for its size.
-        let bytes: usize = request
-            .entries
-            .iter()
-            .map(|entry| entry.json().get().len())
-            .sum();
-        (0..bytes / 2048).try_for_each(|_| app.identity.rates.anonymous(source.0))?;
-    }
+    // Anyone can send a plain link, or speak in a public agent's name.
+    let proved = (!agent.is_public() && handle.is_some()).then(|| agent.id());
+    let entries: usize = request
+        .entries
+        .iter()
+        .map(|entry| entry.json().get().len())
+        .sum();
+    let bytes = entries + serde_json::to_vec(&request).map_or(0, |record| record.len());
+    app.identity
+        .rates
+        .consent_request(source.0, proved, bytes)?;
     request::open(&app.authority, agent, request, handle, proof).await
 }

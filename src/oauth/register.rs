@@ -48,7 +48,14 @@ pub async fn handle(app: State, source: Extension<Source>, body: Body) -> Result
     let agent = metadata.agent(id, domain, credential);
 
     strangers::take_turn(&app.authority, settings, throttle::network(source.0.0)).await?;
-    strangers::admit(&app.authority, settings, agent.clone(), None).await?;
+    strangers::admit(
+        &app.authority,
+        settings,
+        agent.clone(),
+        throttle::network(source.0.0),
+        None,
+    )
+    .await?;
     let mut answer = json!({
         "client_id": agent.id(),
         "client_id_issued_at": app.clock.now().as_second(),

@@ -172,7 +172,7 @@ async fn client_credentials(
     }
     if form
         .get("scope")?
-        .is_some_and(|scope| issue::scopes(scope).next().is_some())
+        .is_some_and(|scope| crate::grant::scopes::names(scope).next().is_some())
     {
         return Err(Code::InvalidScope.because("a client-credentials token has no scope"));
     }

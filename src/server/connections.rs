@@ -85,7 +85,8 @@ pub async fn accept(
         tls: files.map(tls::acceptor).transpose()?,
         crowded: AtomicBool::new(false),
     });
-    let room = Arc::new(Semaphore::new(http.connections as usize));
+    let connections = http.connections.min(files_for_connections());
+    let room = Arc::new(Semaphore::new(connections as usize));
     let accepting = async {
         loop {
             let (stream, address) = next(&listener, &site).await;
@@ -112,7 +113,7 @@ pub async fn accept(
     };
     stop.run_until_cancelled(accepting).await;
     drop(listener);
-    let drained = tokio::time::timeout(http.shutdown, room.acquire_many(http.connections));
+    let drained = tokio::time::timeout(http.shutdown, room.acquire_many(connections));
     if drained.await.is_err() {
         tracing::warn!("some requests did not finish before shutdown");
     }
@@ -212,4 +213,28 @@ async fn overdue(peer: &Peer) -> Phase {
     peer.activity
         .overdue(&site.app.config.http, &site.crowded)
         .await
+}
+
+/// How many open files a listener may use, so that some are always left for the database. It first
+/// raises the process's limit as far as it may, since the usual one is 1024.
+fn files_for_connections() -> u32 {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Nofile);
+        // macOS refuses an unlimited soft limit, and the old one then stays.
+        let _ = setrlimit(
+            Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
+        let files = getrlimit(Nofile)
+            .current
+            .and_then(|files| u32::try_from(files).ok());
+        files.map_or(u32::MAX, |files| files - (files / 2).min(256))
+    }
+    #[cfg(not(unix))]
+    u32::MAX
 }

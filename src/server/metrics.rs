@@ -120,7 +120,12 @@ fn install() -> anyhow::Result<&'static Recorded> {
             answers(route, status.to_string()).increment(0);
         }
     }
-    for limit in ["failed_authentication", "anonymous", "authenticated"] {
+    for limit in [
+        "failed_authentication",
+        "anonymous",
+        "authenticated",
+        "consent_requests",
+    ] {
         metrics::counter!("mandated_rate_limited_total", "limit" => limit).increment(0);
     }
     Ok(RECORDED.get_or_init(|| Recorded { handle, routes }))

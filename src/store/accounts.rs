@@ -32,6 +32,9 @@ pub struct Factors {
     pub totp: Option<TotpSecret>,
     /// The digests of the unused recovery codes.
     pub recovery: Vec<String>,
+    /// The key of those digests. In format 1 there is none, and the key file's own was used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_key: Option<Sealed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +102,20 @@ pub async fn factors(db: &mut impl Read, person: PersonId) -> Result<Factors> {
     let sql = "SELECT record FROM factors WHERE person_id = $1";
     let rows = db.fetch(sql, vec![Arg::text(person)]).await?;
     Ok(records(rows)?.pop().unwrap_or_default())
+}
+
+/// A page of the people who have a row of factors, with their names, in order of id.
+pub async fn with_factors(
+    db: &mut impl Read,
+    after: Option<PersonId>,
+) -> Result<Vec<(PersonId, String)>> {
+    let sql = "SELECT p.id, p.name FROM factors f JOIN people p ON p.id = f.person_id
+               WHERE f.person_id > $1 ORDER BY f.person_id LIMIT 500";
+    let after = after.map(|id| id.to_string()).unwrap_or_default();
+    let rows = db.fetch(sql, vec![Arg::text(after)]).await?;
+    rows.iter()
+        .map(|row| Ok((row.parsed(0)?, row.parsed(1)?)))
+        .collect()
 }
 
 impl Tx {

@@ -188,8 +188,9 @@ impl Tx {
         Ok(!found.is_empty())
     }
 
-    pub fn insert_key(&mut self, key: &StoredKey) {
-        let sql = "INSERT INTO signing_keys (id, signs_from, record) VALUES ($1, $2, $3)";
+    pub fn put_key(&mut self, key: &StoredKey) {
+        let sql = "INSERT INTO signing_keys (id, signs_from, record) VALUES ($1, $2, $3)
+                   ON CONFLICT (id) DO UPDATE SET record = excluded.record";
         self.execute(
             sql,
             args![

@@ -65,6 +65,8 @@ async function supply(table, folder: string) {
       await supply(value, folder);
     } else if (key.endsWith("secret") && String(value).endsWith("…")) {
       table[key] = secret;
+    } else if (key === "previous_key_file") {
+      await writeFile(join(folder, String(value)), Buffer.alloc(32).toString("base64url"));
     } else if (key.endsWith("_file")) {
       table[key] = basename(String(value));
       if (key !== "key_file") await writeFile(join(folder, table[key]), secret);

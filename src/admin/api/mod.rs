@@ -81,6 +81,7 @@ fn routes() -> Router {
         .route("/attempts/{id}", get(records::attempt))
         .route("/attempts/{id}/settle", post(records::settle))
         .route("/keys", get(records::keys).post(records::rotate_key))
+        .route("/keys/{kid}", delete(records::revoke_key))
         .route("/audit", get(records::audit))
 }
 

@@ -29,6 +29,7 @@ use crate::wire::{Attempt, Receipt, Withdrawal};
     settle,
     keys,
     rotate_key,
+    revoke_key,
     audit
 ))]
 pub struct Api;
@@ -97,6 +98,12 @@ pub async fn settle(app: Admin, id: Id, said: Input<Settlement>) -> Result<Respo
 #[utoipa::path(get, path = "/keys", responses((status = 200, body = Page<Key>)))]
 pub async fn keys(app: Admin) -> Result<Response> {
     ok(signing::list(&app).await.map(Page::from))
+}
+
+/// Revoke a stolen signing key
+#[utoipa::path(delete, path = "/keys/{kid}", params(("kid" = String, Path)), responses((status = 200, body = Key)))]
+pub async fn revoke_key(app: Admin, kid: Id) -> Result<Response> {
+    ok(signing::revoke(&app, &kid.0).await)
 }
 
 /// Publish a new signing key

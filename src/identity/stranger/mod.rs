@@ -68,7 +68,14 @@ async fn learn(identity: &Identity, settings: &Strangers, id: &str, source: Sour
         .await
         .map_err(unusable)?;
     let fresh_until = identity.clock.now().plus(life);
-    strangers::admit(&identity.authority, settings, agent, Some(fresh_until)).await
+    strangers::admit(
+        &identity.authority,
+        settings,
+        agent,
+        throttle::network(source.0),
+        Some(fresh_until),
+    )
+    .await
 }
 
 async fn needs_fetch(identity: &Identity, id: &str) -> Result<bool> {

@@ -97,7 +97,7 @@ pub async fn begin(identity: &Identity, browser: &str, next: &str, afresh: bool)
         id: secret::text(),
     };
     let plain = json!(trip).to_string();
-    let state = json!(identity.vault.seal(&label(browser), plain.as_bytes()));
+    let state = json!(identity.vault.seal(&label(browser), plain.as_bytes())?);
     let state = CsrfToken::new(state.as_str().unwrap_or_default().to_owned());
     let (flow, nonce) = (
         CoreAuthenticationFlow::AuthorizationCode,

@@ -28,7 +28,7 @@ async fn every_operation_needs_a_token_and_none_is_on_the_public_listener() {
             assert_eq!(Reply::of(public.bearer_auth(TOKEN)).await.status, 404);
         }
     }
-    assert_eq!(names.len(), 32);
+    assert_eq!(names.len(), 33);
 }
 
 #[tokio::test]

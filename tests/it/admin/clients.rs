@@ -173,7 +173,7 @@ async fn a_command_with_an_edited_file_leaves_a_running_server_alone() {
     run(&world, "serve").await.assert_fails("cannot listen");
     assert!(world.hotels().is_active(&held).await);
 
-    world.another_node().await;
+    world.apply_file().await;
     assert!(!world.hotels().is_active(&held).await);
     run(&world, "agent enable trip-agent")
         .await

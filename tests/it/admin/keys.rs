@@ -67,3 +67,46 @@ async fn a_rotation_needs_notice_and_is_not_made_twice() {
         .await
         .expect(201);
 }
+
+#[tokio::test]
+async fn a_revoked_key_verifies_nothing_and_a_new_one_signs_at_once() {
+    let admin = Admin::new().await;
+    let (world, other) = (&admin.world, admin.world.another_node().await);
+    let held = world.approve(hotel(json!({}))).await;
+    let retired = signed_receipt(&other, &held).await;
+    run(world, "key rotate --notice 5m").await.ok();
+    world.advance(400);
+    let stolen = signed_receipt(&other, &held).await;
+
+    for _ in 0..2 {
+        assert_eq!(
+            admin
+                .delete(&format!("/keys/{}", kid(&stolen)))
+                .await
+                .expect(200)["state"],
+            "revoked"
+        );
+    }
+    assert_eq!(
+        admin.column("/keys", "state").await,
+        ["retired", "revoked", "signing"]
+    );
+    let fresh = signed_receipt(&other, &held).await;
+    assert_eq!(
+        column(&other.get("/jwks").await.json["keys"], "kid"),
+        [kid(&retired), kid(&fresh)]
+    );
+    verify(world, &stolen).await.assert_fails("no key fits");
+    verify(world, &fresh).await.ok();
+
+    run(world, &format!("key revoke {}", kid(&retired)))
+        .await
+        .ok();
+    verify(world, &retired).await.assert_fails("no key fits");
+    assert_eq!(kid(&signed_receipt(&other, &held).await), kid(&fresh));
+    assert_eq!(admin.event("key.revoked").await["detail"], kid(&retired));
+    admin
+        .delete("/keys/unknown")
+        .await
+        .assert_error(404, "not_found");
+}

@@ -4,11 +4,13 @@ mod api;
 mod changing;
 mod clients;
 mod files;
+mod key_file;
 mod keys;
 mod people;
 mod records;
 mod restore;
 mod retention;
+mod stale_files;
 
 use std::path::Path;
 use std::process::Stdio;

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use mandated::clock::Clock;
 use mandated::jose::{self, SigningKey};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
@@ -53,12 +54,13 @@ impl Released {
             std::fs::write(database.folder().join(name), fixture(name)).unwrap();
         }
 
-        let mut world = World::new().await;
-        world.retire().await;
-        world.database = Arc::new(database);
-        world.advance(saved["now"].as_i64().unwrap() - world.now().as_second());
+        let (clock, listener) = (
+            Clock::default(),
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
+        clock.advance(saved["now"].as_i64().unwrap() - clock.now().as_second());
         Self {
-            world: world.another_node().await,
+            world: World::serve(Arc::new(database), listener, clock).await,
             saved,
             webhooks,
         }

@@ -31,7 +31,10 @@ async fn a_password_signs_in_only_those_whom_it_did() {
 
 #[tokio::test]
 async fn an_app_and_a_recovery_code_complete_a_sign_in() {
-    let old = Released::open().await;
+    assert_codes_work(&Released::open().await).await;
+}
+
+async fn assert_codes_work(old: &Released) {
     let app = &old.saved["app"];
     old.world.advance(60);
     let now = old.world.now().as_second().unsigned_abs();
@@ -113,4 +116,27 @@ async fn an_old_session_opens_every_grant_and_receipt_of_its_own() {
             assert!(page.text().contains(task), "{name}{end}: {}", page.text());
         }
     }
+}
+
+#[tokio::test]
+async fn an_app_and_its_recovery_codes_outlive_the_key_file_that_they_were_made_under() {
+    let old = Released::open().await;
+    let file = std::fs::read_to_string(old.world.config_file()).unwrap();
+    let name = |files| {
+        std::fs::write(
+            old.world.config_file(),
+            file.replace("key_file = \"key.txt\"", files),
+        )
+        .unwrap()
+    };
+    name("key_file = 'new.key'\nprevious_key_file = 'key.txt'");
+    for _ in 0..2 {
+        assert!(old.world.command(&["key", "reseal"]).await.status.success());
+    }
+    name("key_file = 'new.key'");
+    assert_codes_work(&Released {
+        world: old.world.another_node().await,
+        ..old
+    })
+    .await;
 }

@@ -233,3 +233,17 @@ async fn a_refresh_token_with_credentials_or_a_key_behind_it_does_not_rotate() {
         }
     }
 }
+
+#[tokio::test]
+async fn replaced_refresh_tokens_cannot_pile_up() {
+    let world = World::with(&format!("access_token_seconds = 3600\n{SETUP}")).await;
+    let mut held = with_bearer(&world.agent("desk")).await;
+    for _ in 0..200 {
+        held = held.agent.held(&refresh_unproved(&held).await);
+    }
+    refresh_unproved(&held)
+        .await
+        .assert_error(429, "too_many_requests");
+    world.advance(360);
+    refresh_unproved(&held).await.expect(200);
+}

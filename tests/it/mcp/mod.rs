@@ -7,6 +7,7 @@ mod registration;
 mod scopes;
 mod site;
 mod strangers;
+mod token_scopes;
 
 use serde_json::{Value, json};
 

@@ -201,3 +201,27 @@ async fn an_agent_is_forgotten_a_day_after_it_came_or_a_month_after_its_last_gra
         assert_eq!([is_known(&used).await, is_known(&unused).await], known);
     }
 }
+
+#[tokio::test]
+async fn a_few_addresses_cannot_keep_a_newcomer_out_or_push_it_out() {
+    let world = open_world("max_agents = 6\n[http]\ntrusted_proxies = ['127.0.0.1']").await;
+    let from = async |source: &str| {
+        let request = world
+            .http
+            .post(world.url("/register"))
+            .header("x-forwarded-for", source);
+        Reply::of(request.json(&metadata(json!({})))).await
+    };
+    let approved = public(&world, &from("192.0.2.1").await.string("client_id"));
+    with_dpop(&approved).await;
+    let flood = async || {
+        for source in ["192.0.2.1", "192.0.2.2"].repeat(8) {
+            from(source).await;
+        }
+    };
+    flood().await;
+    let newcomer = public(&world, &from("198.51.100.7").await.string("client_id"));
+    flood().await;
+    assert!(is_known(&newcomer).await && is_known(&approved).await);
+    assert_eq!(world.database.count("strangers").await, 6);
+}

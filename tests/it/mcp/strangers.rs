@@ -90,7 +90,7 @@ async fn a_stranger_has_todays_bearer_setting_unless_it_asked_for_dpop() {
         .await
         .assert_error(400, "invalid_dpop_proof");
 
-    let _off = restarted(&world, "true # strangers", "false").await;
+    let _off = on_purpose(&world, "true # strangers", "false").await;
     call(&held, "read").await.assert_refused("inactive_token");
 }
 
@@ -101,7 +101,7 @@ async fn removing_the_table_stops_every_stranger_for_good() {
     let configured = with_dpop(&world.agent("desk")).await;
     let table = format!("[strangers]\n{CEILING}\ndynamic_registration = true");
 
-    let _off = restarted(&world, &table, "# none").await;
+    let _off = on_purpose(&world, &table, "# none").await;
     call(&held, "read").await.assert_refused("inactive_token");
     held.try_refresh(&[])
         .await
@@ -111,7 +111,7 @@ async fn removing_the_table_stops_every_stranger_for_good() {
         .assert_error(400, "access_denied");
     call(&configured, "read").await.expect(201);
 
-    let _on = restarted(&world, "# none", &table).await;
+    let _on = on_purpose(&world, "# none", &table).await;
     call(&held, "read").await.assert_refused("inactive_token");
     register(&world, json!({})).await.expect(201);
 }
@@ -200,4 +200,27 @@ async fn a_strangers_faulty_request_is_no_open_redirect() {
         "{}",
         page.text()
     );
+}
+
+#[tokio::test]
+async fn a_file_without_strangers_does_not_end_their_grants_by_itself() {
+    let world = open_world("").await;
+    let held = with_dpop(&stranger(&world).await).await;
+    let text = std::fs::read_to_string(world.config_file()).unwrap();
+    let table = format!("[strangers]\n{CEILING}\ndynamic_registration = true");
+    std::fs::write(world.config_file(), text.replace(&table, "")).unwrap();
+    let refused = world.command(&["config", "apply"]).await;
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("strangers hold live grants"),
+        "{refused:?}"
+    );
+    call(&held, "read").await.expect(201);
+}
+
+/// Like [`restarted`], for an edit that a node would not apply by itself.
+async fn on_purpose(world: &World, old: &str, new: &str) -> World {
+    let text = std::fs::read_to_string(world.config_file()).unwrap();
+    std::fs::write(world.config_file(), text.replace(old, new)).unwrap();
+    world.apply_file().await;
+    world.another_node().await
 }

@@ -200,6 +200,7 @@ async fn an_agent_that_leaves_the_file_loses_for_good_what_it_held() {
         original,
     ] {
         std::fs::write(world.config_file(), text).unwrap();
+        world.apply_file().await;
         assert_eq!(
             active([&world, &world.another_node().await], &tree).await,
             [true, false, true, false]
@@ -224,6 +225,7 @@ async fn lowering_the_operators_ceiling_takes_actions_from_the_agent_and_all_bel
         (original, json!(["search", "hold", "book"])),
     ] {
         std::fs::write(world.config_file(), text).unwrap();
+        world.apply_file().await;
         world.another_node().await;
         for held in [&root, &booker] {
             assert_eq!(

@@ -127,6 +127,20 @@ async fn running_out_of_file_handles_is_survived() {
     assert_eq!(process.world.get("/healthz").await.status, 200);
 }
 
+#[tokio::test]
+async fn a_low_soft_limit_on_open_files_costs_no_connection() {
+    let world = World::new().await;
+    let process = Process::with(&world, "ulimit -S -n 64", |config| config).await;
+    let mut waiting = Vec::new();
+    for _ in 0..100 {
+        waiting.push(under_way(process.socket).await);
+    }
+    for mut stream in waiting {
+        stream.write_all(b"a=b").await.unwrap();
+        read_until(&mut stream, "invalid_").await;
+    }
+}
+
 /// A request whose handler is waiting for its body.
 async fn under_way(socket: SocketAddr) -> TcpStream {
     let head = "POST /token HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 3\r\n\

@@ -5,6 +5,7 @@ mod fuzzed;
 mod listeners;
 mod rates;
 mod requests;
+mod storage;
 mod tls;
 
 use std::path::Path;

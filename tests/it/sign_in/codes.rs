@@ -16,7 +16,7 @@ pub struct Enrolled {
 }
 
 impl Enrolled {
-    fn code(&self, steps_later: u64) -> String {
+    pub fn code(&self, steps_later: u64) -> String {
         self.app.generate(self.at + 30 * steps_later).to_string()
     }
 }

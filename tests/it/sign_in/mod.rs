@@ -1,7 +1,7 @@
 //! Every way of signing in, and what needs a fresh one.
 
 mod admin;
-mod codes;
+pub mod codes;
 mod config;
 mod fresh;
 mod passkeys;

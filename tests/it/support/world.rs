@@ -108,7 +108,13 @@ impl World {
         Self::serve(self.database.clone(), listener, self.app.clock.clone()).await
     }
 
-    async fn serve(database: Arc<Database>, listener: TcpListener, clock: Clock) -> Self {
+    /// Applies the file on purpose, as one must when it goes back to an earlier one or ends grants.
+    pub async fn apply_file(&self) {
+        let output = self.command(&["config", "apply", "--yes"]).await;
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    pub async fn serve(database: Arc<Database>, listener: TcpListener, clock: Clock) -> Self {
         let config = Config::load(&database.folder().join("mandated.toml")).unwrap();
         let address = format!(
             "http://{}{}",

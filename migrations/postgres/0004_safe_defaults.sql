@@ -1,0 +1,9 @@
+-- Digests of what configuration files have said, so that a file which was replaced is recognised.
+CREATE TABLE settings (
+    digest TEXT COLLATE "C" PRIMARY KEY,
+    -- NULL while it is in force.
+    replaced_at BIGINT
+);
+
+-- A digest of the network that a stranger came from, until a person approves it.
+ALTER TABLE strangers ADD COLUMN network TEXT COLLATE "C";
