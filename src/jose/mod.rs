@@ -10,7 +10,8 @@ mod issue;
 mod jws;
 mod key;
 mod signing;
-#[cfg(all(test, feature = "server"))]
+#[cfg(test)]
+#[cfg(feature = "server")]
 mod tests;
 
 use aws_lc_rs::digest;

@@ -22,7 +22,7 @@ const SIGNED: &str = "application/token-introspection+jwt";
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Answer<'a> {
-    Active(Introspection<'a>),
+    Active(&'a Introspection<'a>),
     Inactive { active: bool },
 }
 
@@ -67,7 +67,9 @@ pub async fn handle(app: State, request: Request) -> Result<Response, ResourceEr
         }
         _ => None,
     };
-    let answer = active.map_or(Answer::Inactive { active: false }, Answer::Active);
+    let answer = active
+        .as_ref()
+        .map_or(Answer::Inactive { active: false }, Answer::Active);
     Ok(if is_signed {
         signed(&app, &policy, &caller, &answer, now)?
     } else {

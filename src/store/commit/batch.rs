@@ -27,6 +27,9 @@ pub struct Part {
     pub is_doomed: bool,
 }
 
+/// The rows to write to one table, each with the number of its part.
+pub type TableRows = (&'static Table, Vec<(usize, Vec<Arg>)>);
+
 /// What the database made of a batch.
 #[derive(Default)]
 pub struct Verdict {
@@ -142,11 +145,8 @@ impl Batch {
 
     /// The rows of the parts that `is_wanted`, with their numbers, by table and in order of key.
     /// Of rows that replace each other only the last is kept, since a statement writes each key once.
-    pub fn rows(
-        &self,
-        is_wanted: impl Fn(usize) -> bool,
-    ) -> Vec<(&'static Table, Vec<(usize, Vec<Arg>)>)> {
-        let mut tables: Vec<(&'static Table, Vec<(usize, Vec<Arg>)>)> = Vec::new();
+    pub fn rows(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<TableRows> {
+        let mut tables: Vec<TableRows> = Vec::new();
         for (number, commit) in self.commits().filter(|(number, _)| is_wanted(*number)) {
             for (table, row) in &commit.writes.rows {
                 let row = (number, row.clone());

@@ -84,7 +84,7 @@ async fn assert_unconfirmed(primary: &Postgres, request: impl Future<Output = Re
         }
     };
     tokio::select! {
-        reply = request => drop(reply.assert_error(503, "temporarily_unavailable")),
+        reply = request => { reply.assert_error(503, "temporarily_unavailable"); },
         () = ending => {}
     }
 }
