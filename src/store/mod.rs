@@ -1,11 +1,12 @@
 //! All SQL, each statement written once for SQLite and PostgreSQL.
 //!
-//! There are three ways in, and none can give a stale answer:
+//! There are four ways in, and none can give a stale answer:
 //!
 //! - [`Store::look_up`] finds a token, a chain or the policy, from a cache that the database has
 //!   confirmed since the call began. Lookups that wait together share one query (`reader`).
 //! - [`Store::transact`] runs a transaction in a [`Scope`], such as one grant (`transaction`).
 //!   Transactions that wait together share one durable commit (`commit`).
+//! - [`Store::write`] commits what is right whatever else happens, such as a withdrawal.
 //! - [`Store::read`] runs plain queries, for pages and reports.
 //!
 //! docs/architecture.md has the whole picture.
